@@ -1,0 +1,1 @@
+"""Find diseased plants in drone, satellite and greenhouse imagery."""

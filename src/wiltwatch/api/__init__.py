@@ -1,0 +1,1 @@
+"""The public functions: each joins the layers below into one job."""

@@ -1,0 +1,1 @@
+"""Rasters and pictures: pixels with their geometry."""

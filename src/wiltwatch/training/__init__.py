@@ -1,0 +1,1 @@
+"""The training loop, augmentation, losses and export. Needs torch."""
