@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+SPLITS = ("train", "val", "test")
+UNSPLIT = "all"
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -41,3 +44,10 @@ class Dataset:
     resolution: float | None = None
     """Metres a pixel, where the data set records it."""
     problems: list[Problem] = field(default_factory=list)
+    notes: list[Problem] = field(default_factory=list)
+    """Harmless oddities, such as a repeated box, and what was done about each."""
+
+    @property
+    def samples(self) -> list[Sample]:
+        """The pictures of every split, in order."""
+        return [sample for samples in self.splits.values() for sample in samples]
