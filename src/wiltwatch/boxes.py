@@ -1,0 +1,107 @@
+"""Boxes as arrays of xmin, ymin, xmax, ymax, and how they overlap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Scored boxes: (n, 4) corners, (n,) scores from 0 to 1 and (n,) class indices."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, index: np.ndarray | slice) -> Self:
+        return type(self)(self.boxes[index], self.scores[index], self.labels[index])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate; no parts give no detections."""
+        return cls(
+            np.concatenate([np.empty((0, 4), np.float32), *(part.boxes for part in parts)]),
+            np.concatenate([np.empty(0, np.float32), *(part.scores for part in parts)]),
+            np.concatenate([np.empty(0, np.int64), *(part.labels for part in parts)]),
+        )
+
+    def with_boxes(self, boxes: np.ndarray) -> Self:
+        """Return the same detections in another frame."""
+        return replace(self, boxes=boxes)
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    """Return (n, 2) x and y."""
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    """Return width times height."""
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the area of the intersections of boxes that broadcast against each other."""
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the intersection over union of boxes that broadcast against each other."""
+    shared = shared_area(a, b)
+    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)
+
+
+def touching_pairs(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return indices i < j of every two boxes that intersect, without trying all pairs.
+
+    Boxes are sorted into rows as tall as the tallest, and by x within a row, so each box's
+    possible partners are three runs of that order.
+    """
+    if len(boxes) < 2:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    left, top, right, bottom = boxes.astype(np.float64).T
+    left, right = left - left.min(), right - left.min()
+    pitch = right.max() + 1
+    keys = np.floor(top / max((bottom - top).max(), 1e-9)) * pitch + left
+    order = np.argsort(keys, kind="stable")
+    keys, widths = keys[order], (right - left)[order]
+    starts = np.concatenate(
+        [
+            np.searchsorted(keys, keys - pitch, "right"),
+            np.arange(1, len(keys) + 1),
+            np.searchsorted(keys, keys + pitch, "left"),
+        ]
+    )
+    ends = np.concatenate([np.searchsorted(keys, keys + r * pitch + widths) for r in (-1, 0, 1)])
+    counts = np.maximum(ends - starts, 0)
+    first = np.repeat(np.tile(order, 3), counts)
+    second = order[np.arange(len(first)) + np.repeat(starts - counts.cumsum() + counts, counts)]
+    touch = (top[first] < bottom[second]) & (top[second] < bottom[first])
+    first, second = first[touch], second[touch]
+    return np.minimum(first, second), np.maximum(first, second)
+
+
+def match(a: np.ndarray, b: np.ndarray, min_iou: float) -> np.ndarray:
+    """Pair boxes one to one: each of `a` in turn takes the free box of `b` it overlaps most.
+
+    Returns, for each of `a`, an index into `b` or -1.
+    """
+    first, second = touching_pairs(np.concatenate([a, b]))
+    across = (first < len(a)) & (second >= len(a))
+    first, second = first[across], second[across] - len(a)
+    overlap = iou(a[first], b[second])
+    order = np.lexsort((-overlap, first))
+    order = order[overlap[order] >= min_iou]
+    partner, taken = np.full(len(a), -1), set()
+    for i, j in zip(first[order].tolist(), second[order].tolist(), strict=True):
+        if partner[i] < 0 and j not in taken:
+            partner[i] = j
+            taken.add(j)
+    return partner
