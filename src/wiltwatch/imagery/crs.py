@@ -1,0 +1,30 @@
+"""Coordinate systems. Points are always x then y (east, north), whatever order a CRS declares."""
+
+import numpy as np
+from rasterio import warp
+from rasterio.crs import CRS
+
+WGS84 = "EPSG:4326"
+EARTH_RADIUS = 6_371_000.0
+MAX_SCALE_ERROR = 0.01
+
+
+def reproject(points: np.ndarray, source: CRS | str, target: CRS | str) -> np.ndarray:
+    """Return (n, 2) points in another CRS."""
+    if source is target or len(points) == 0 or source == target:
+        return points
+    return np.column_stack(warp.transform(source, target, points[:, 0], points[:, 1]))
+
+
+def metric_crs(crs: CRS, point: np.ndarray) -> CRS:
+    """Return `crs` if its units are ground metres around a point, or else the UTM zone there.
+
+    Web Mercator names metres too, but they are stretched away from the equator.
+    """
+    in_metres = crs.is_projected and crs.linear_units_factor[1] == 1
+    lon, lat = reproject(point + in_metres * np.array([[0, 0], [1, 0], [0, 1]]), crs, WGS84).T
+    east = (lon[1:] - lon[0]) * np.cos(np.radians(lat[0]))
+    steps = np.radians(np.hypot(east, lat[1:] - lat[0])) * EARTH_RADIUS
+    if np.abs(steps - 1).max() < MAX_SCALE_ERROR:
+        return crs
+    return CRS.from_epsg((32601 if lat[0] >= 0 else 32701) + int((lon[0] + 180) // 6) % 60)

@@ -1,0 +1,155 @@
+"""Any number of rasters, read as one north-up RGB image in metres."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.crs import CRS
+
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.imagery.chunks import Chunks, Files
+from wiltwatch.imagery.crs import metric_crs, reproject
+from wiltwatch.imagery.raster import Raster, apply, describe, find_rasters
+from wiltwatch.imagery.source import Source, Window
+from wiltwatch.imagery.tone import Tone
+
+ALIGNMENT = 32
+"""The grid starts on a multiple of this many pixels from the CRS's origin, so a network sees the
+same ground in the same cells however the imagery was cropped or split."""
+MAX_SHRINK = 500
+MAX_ENLARGE = 2.0
+MAX_SPAN_METRES = 2_000_000
+MAX_FILE_PIXELS = 10**12
+_GDAL_CACHE_BYTES = 16 * 2**20
+_TONE_CHUNKS = 24
+
+
+class Mosaic:
+    """Reads windows from any thread. Where rasters overlap, the first with imagery shows."""
+
+    def __init__(self, rasters: list[Raster], resolution: float | None, files: Files) -> None:
+        self.rasters = rasters
+        self.crs = metric_crs(rasters[0].crs, rasters[0].outline().mean(axis=0))
+        _check_extent(rasters, self.crs)
+        pixels = [_pixel_metres(raster, self.crs) for raster in rasters]
+        self.native_resolution = float(f"{pixels[0].mean():.6g}")
+        self.resolution = size = resolution or self.native_resolution
+        for raster, pixel in zip(rasters, pixels, strict=True):
+            _check_resolution(raster, pixel, size)
+        edge = np.vstack([reproject(raster.outline(), raster.crs, self.crs) for raster in rasters])
+        edge = (edge / size * (1, -1)).round(3)
+        origin = np.floor(edge.min(axis=0) / ALIGNMENT) * ALIGNMENT
+        self.transform = Affine(size, 0, origin[0] * size, 0, -size, -origin[1] * size)
+        self.width, self.height = np.ceil(edge.max(axis=0) - origin).astype(int).tolist()
+        self._sources = [
+            Source(Chunks(raster, tuple(size / pixel), files), self.crs, self.transform)
+            for raster, pixel in zip(rasters, pixels, strict=True)
+        ]
+        self.footprints = np.array([source.bounds for source in self._sources])
+        """The (left, top, right, bottom) of each raster, in pixels of the grid."""
+        _fit_tones([source.chunks for source in self._sources])
+
+    def schedule(self, windows: Iterable[Window]) -> list[Window]:
+        """Announce windows that will each be read once, so that no block is decoded twice.
+
+        Returns those that touch a raster, in the order that keeps the fewest blocks in memory.
+        """
+        ranked = []
+        for window in windows:
+            rows = [(i, self._sources[i].expect(window)) for i in self._under(window)]
+            if touched := [(i, round(row)) for i, row in rows if row is not None]:
+                ranked.append((touched[0], window))
+        return [window for _, window in sorted(ranked)]
+
+    def read(self, column: int, row: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return 8-bit (height, width, 3) RGB, black where empty, and where it is imaged."""
+        window = (column, row, width, height)
+        canvas = None
+        for index in self._under(window):
+            if (layer := self._sources[index].draw(window)) is not None:
+                canvas = layer if canvas is None else _put_under(canvas, layer)
+        if canvas is None:
+            return np.zeros((height, width, 3), np.uint8), np.zeros((height, width), bool)
+        return cv2.cvtColor(canvas, cv2.COLOR_RGBA2RGB), cv2.extractChannel(canvas, 3) > 127
+
+    def _under(self, window: Window) -> list[int]:
+        column, row, width, height = window
+        left, top, right, bottom = self.footprints.T
+        near = (left < column + width) & (right > column) & (top < row + height) & (bottom > row)
+        return list(np.flatnonzero(near))
+
+
+@contextmanager
+def open_mosaic(
+    paths: Sequence[Path],
+    resolution: float | None = None,
+    bands: Sequence[str] | None = None,
+    crs: str | None = None,
+) -> Iterator[Mosaic]:
+    """Open rasters, or folders of them, at `resolution` metres a pixel (default: the first's).
+
+    `bands` names every band of the files in order; `crs` serves files that have none.
+    """
+    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES), closing(Files()) as files:
+        yield Mosaic([describe(p, bands, crs) for p in find_rasters(paths)], resolution, files)
+
+
+def _pixel_metres(raster: Raster, crs: CRS) -> np.ndarray:
+    """Return the ground width and height of a pixel at the raster's centre."""
+    steps = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([raster.width, raster.height]) / 2
+    ground = reproject(apply(raster.transform, steps), raster.crs, crs)
+    return np.linalg.norm(ground[1:] - ground[0], axis=1)
+
+
+def _check_extent(rasters: list[Raster], crs: CRS) -> None:
+    first = reproject(rasters[0].outline().mean(axis=0)[None], rasters[0].crs, crs)
+    for raster in rasters:
+        if raster.width * raster.height > MAX_FILE_PIXELS:
+            raise WiltwatchError(
+                f"{raster.path} has more than {MAX_FILE_PIXELS:,} pixels. Cut it into parts."
+            )
+        if not np.abs(reproject(raster.outline(), raster.crs, crs) - first).max() < MAX_SPAN_METRES:
+            raise WiltwatchError(
+                f"{raster.path} reaches more than {MAX_SPAN_METRES // 1000:,} km from the centre "
+                f"of {rasters[0].path}. Check its coordinate system, or survey it separately."
+            )
+
+
+def _check_resolution(raster: Raster, pixel: np.ndarray, wanted: float) -> None:
+    if pixel.max() > MAX_ENLARGE * wanted * 1.001:
+        raise WiltwatchError(
+            f"{raster.path} has pixels of {pixel.max():.3g} m, too coarse for work at {wanted:.3g} "
+            f"m. Use imagery of {MAX_ENLARGE * wanted:.3g} m or finer, or a model trained on "
+            "imagery like this."
+        )
+    if pixel.min() < wanted / MAX_SHRINK:
+        raise WiltwatchError(
+            f"{raster.path} has pixels of {pixel.min():.3g} m, far too fine for work at "
+            f"{wanted:.3g} m. Check that its coordinate system is right: degrees may be marked as "
+            "metres."
+        )
+
+
+def _fit_tones(all_chunks: list[Chunks]) -> None:
+    """Give files of one deep type the same tone, so that no seam shows between them."""
+    for dtype in {chunks.raster.dtype for chunks in all_chunks} - {"uint8"}:
+        alike = [chunks for chunks in all_chunks if chunks.raster.dtype == dtype]
+        asked = alike[:: math.ceil(len(alike) / _TONE_CHUNKS)]
+        tone = Tone.fit(np.vstack([c.sample(_TONE_CHUNKS // len(asked)) for c in asked]))
+        for chunks in alike:
+            chunks.tone = tone
+
+
+def _put_under(canvas: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    """Fill what the canvas leaves empty. A pixel that two rasters share takes from both."""
+    room, offered = 255 - cv2.extractChannel(canvas, 3), cv2.extractChannel(layer, 3)
+    cv2.add(canvas, layer, canvas, (offered <= room).view(np.uint8))
+    shared = np.nonzero((offered > room) & (room > 0))
+    share = room[shared] / offered[shared]
+    canvas[shared] = np.minimum(canvas[shared] + (layer[shared] * share[:, None]).round(), 255)
+    return canvas
