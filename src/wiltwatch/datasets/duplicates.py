@@ -12,6 +12,7 @@ MIN_LIKENESS = 0.87
 """The correlation of two fingerprints from which their pictures count as copies."""
 
 _SIDE = 32
+_LEAST_DETAIL = 5  # about 30 cells; fewer could match by chance
 _CANDIDATES = 3
 _UPPER = np.triu_indices(14)
 
@@ -25,11 +26,18 @@ def read_grey(sample: Sample, longest: int) -> np.ndarray:
 def fingerprint(grey: np.ndarray) -> np.ndarray:
     """Return a small square of a picture's detail, of length 1, or zeros if it is featureless."""
     small = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    detail = cv2.GaussianBlur(small, (0, 0), 0.7) - cv2.GaussianBlur(small, (0, 0), 2)
-    # Evening out the contrast stops a black border or one bright outline from deciding alone.
-    detail /= np.sqrt(cv2.GaussianBlur(detail * detail, (0, 0), 1.5) + 1)
+    # Pure black and white are padding or empty ground, whose outline unrelated pictures share.
+    shown = cv2.erode(((small > 1) & (small < 254.5)).astype(np.float32), np.ones((3, 3), np.uint8))
+
+    def average(values: np.ndarray, sigma: float) -> np.ndarray:
+        weights = cv2.GaussianBlur(shown, (0, 0), sigma) + 1e-6
+        return cv2.GaussianBlur(values * shown, (0, 0), sigma) / weights
+
+    detail = (average(small, 0.7) - average(small, 2)) * shown
+    # Evening out the contrast stops one bright outline from deciding alone.
+    detail /= np.sqrt(average(detail * detail, 1.5) + 1)
     length = np.linalg.norm(detail)
-    return (detail / length if length > 1 else np.zeros_like(detail)).astype(np.float16)
+    return (detail / length if length > _LEAST_DETAIL else np.zeros_like(detail)).astype(np.float16)
 
 
 def find_copies(fingerprints: Sequence[np.ndarray]) -> list[tuple[int, int]]:

@@ -88,6 +88,8 @@ def locate(written: str, bases: Sequence[Path]) -> Path | None:
     """
     literal, parts = written.replace("\\", "/"), _parts(written)
     endings = ["/".join(parts[start:]) for start in range(len(parts))]
+    if len(parts) > 1 and split_named(parts[-2]):
+        endings.pop()  # a missing `valid/images` is not `images`, which may hold every split
     # Roboflow's `../train/images` means the folder beside data.yaml, not its neighbour's.
     tries = [*endings[:1], literal] if literal.startswith("..") else [literal]
     for ending in dict.fromkeys(tries + endings):

@@ -128,8 +128,11 @@ def _by_split(
     for split in filter(found.__contains__, SPLITS):
         if same := [other for other in splits if found[other].keys() == found[split].keys()]:
             findings.note(root, f"{split} has the same pictures as {same[0]}; left out.")
-        else:
-            splits[split] = list(found[split].values())
+            continue
+        for other in splits:
+            if shared := found[other].keys() & found[split].keys():
+                findings.note(min(shared), f"is in both {other} and {split}; {len(shared)} such.")
+        splits[split] = list(found[split].values())
     # CVAT calls a whole task `train`.
     return {UNSPLIT: splits["train"]} if list(splits) == ["train"] else splits
 

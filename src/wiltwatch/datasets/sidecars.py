@@ -1,12 +1,14 @@
 """Data sets with one label file for each picture: YOLO text, VOC XML, or a mix of the two."""
 
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 from wiltwatch.datasets.classes import class_key
 from wiltwatch.datasets.folders import Listing, pair_labels
 from wiltwatch.datasets.labels import BrokenFile, Findings, Labelled
 from wiltwatch.datasets.layouts import Members
+from wiltwatch.datasets.records import Problem
 from wiltwatch.datasets.voc import holds_voc_labels, read_voc
 from wiltwatch.datasets.yolo import Config, holds_yolo_labels, is_names_file, read_names, read_yolo
 
@@ -79,14 +81,20 @@ class _Names:
         self._config, self._findings = config, findings
         files = filter(is_names_file, listing.files(".txt", ".labels", ".names", ".yaml"))
         self._files = {file.parent: file for file in files}
-        self._known: dict[Path, dict[int, str]] = {}
+        self._known: dict[Path, dict[int, str] | Problem] = {}
+        self._read = cache(read_names)
 
     def at(self, label: Path) -> dict[int, str]:
         """Return the names by number for one label file."""
         if label.parent not in self._known:
-            self._known[label.parent] = self._find(label)
-            self._findings.classes.extend(self._known[label.parent].values())
-        return self._known[label.parent]
+            try:
+                self._known[label.parent] = names = self._find(label)
+                self._findings.classes.extend(names.values())
+            except BrokenFile as error:
+                self._known[label.parent] = error.problem
+        if isinstance(known := self._known[label.parent], Problem):
+            raise BrokenFile(known.file, known.message, known.line)
+        return known
 
     def _find(self, label: Path) -> dict[int, str]:
         if self._config:
@@ -95,8 +103,8 @@ class _Names:
             return self._config.names
         for folder in label.parents:
             if folder in self._files:
-                return read_names(self._files[folder])
-        lists = [read_names(file) for file in self._files.values()]
+                return self._read(self._files[folder])
+        lists = [self._read(file) for file in self._files.values()]
         if lists and all(names == lists[0] for names in lists):
             return lists[0]
         raise BrokenFile(
@@ -108,7 +116,7 @@ class _Names:
     def _compare(self, file: Path, config: Config) -> None:
         keys = {number: class_key(name) for number, name in config.names.items()}
         known = set(keys.values())
-        for number, name in read_names(file).items():
+        for number, name in self._read(file).items():
             if class_key(name) in known and keys.get(number) != class_key(name):
                 self._findings.problem(
                     file,

@@ -1,0 +1,133 @@
+"""Look a data set over for what would spoil training or flatter its scores."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wiltwatch.datasets.duplicates import find_copies, fingerprint, joined, read_grey
+from wiltwatch.datasets.figures import (
+    BoxSizes,
+    SplitCounts,
+    count_splits,
+    measure_boxes,
+    missing_classes,
+)
+from wiltwatch.datasets.labels import picture_problem
+from wiltwatch.datasets.records import Dataset, Problem, Sample
+from wiltwatch.datasets.workers import map_threads
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.progress import Progress, silent
+
+MAX_BLUR = 2.0
+"""Pixels of blur from which a picture is reported."""
+
+_LONGEST_SIDE = 640
+_PROBE = 2.0
+_PROBE_KERNEL = cv2.getGaussianKernel(13, _PROBE)
+_CELL = 32
+_FAINTEST = 0.2  # the least slope that counts as an edge, in grey levels a pixel
+
+
+@dataclass(frozen=True)
+class Blurred:
+    """A picture whose sharpest edges are soft."""
+
+    image: Path
+    blur: float
+    """The Gaussian sigma of those edges, in pixels of the picture shrunk to 640 at most."""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One of a set of near-duplicates."""
+
+    image: Path
+    split: str
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """What `dataset check` finds."""
+
+    root: Path
+    classes: list[str]
+    resolution: float | None
+    splits: dict[str, SplitCounts]
+    box_sizes: dict[str, BoxSizes]
+    problems: list[Problem]
+    """These stop training."""
+    notes: list[Problem]
+    blurred: list[Blurred]
+    """The worst first."""
+    duplicates_across_splits: list[list[Copy]]
+    duplicates_within_splits: list[list[Copy]]
+
+
+def check(dataset: Dataset, progress: Progress = silent) -> CheckReport:
+    """Decode every picture once, and report on pictures and labels."""
+    members = [(split, s) for split, samples in dataset.splits.items() for s in samples]
+    looks = map_threads(_look, dataset.samples, "Checking pictures", progress)
+    problems, blurred, readable, prints = list(dataset.problems), [], [], []
+    for (split, sample), look in zip(members, looks, strict=True):
+        if isinstance(look, Problem):
+            problems.append(look)
+            continue
+        blur, one = look
+        readable.append(Copy(sample.image, split))
+        prints.append(one)
+        if blur >= MAX_BLUR:
+            blurred.append(Blurred(sample.image, round(blur, 1)))
+    sets = defaultdict(list)
+    for copy, number in zip(readable, joined(len(prints), find_copies(prints)), strict=True):
+        sets[number].append(copy)
+    duplicates = [copies for copies in sets.values() if len(copies) > 1]
+    counts = count_splits(dataset)
+    return CheckReport(
+        dataset.root,
+        dataset.classes,
+        dataset.resolution,
+        counts,
+        measure_boxes(dataset),
+        problems,
+        [Problem(dataset.root, None, text) for text in missing_classes(counts)] + dataset.notes,
+        sorted(blurred, key=lambda picture: -picture.blur),
+        [copies for copies in duplicates if copies[0].split != copies[-1].split],
+        [copies for copies in duplicates if copies[0].split == copies[-1].split],
+    )
+
+
+def _look(sample: Sample) -> tuple[float, np.ndarray] | Problem:
+    try:
+        grey = read_grey(sample, _LONGEST_SIDE)
+    except WiltwatchError as error:
+        return picture_problem(sample.image, error).problem
+    return measure_blur(grey), fingerprint(grey)
+
+
+def measure_blur(grey: np.ndarray) -> float:
+    """Return the blur of a picture's steepest edges as a Gaussian sigma, or 0 if it has none.
+
+    Blurring an edge of sigma s again by p flattens it by sqrt(s² + p²) / s, whatever its
+    contrast. Only the steepest edges count, so a sharp leaf on a soft background passes.
+    """
+    if min(grey.shape) < _CELL:
+        return 0.0
+    soft = cv2.sepFilter2D(grey, cv2.CV_32F, _PROBE_KERNEL, _PROBE_KERNEL)
+    before, after = _steepest_by_cell(grey), _steepest_by_cell(soft)
+    # The median over a quarter of the cells is not swayed by a sharp border or a caption.
+    steep = after >= max(np.percentile(after, 75), _FAINTEST)
+    if not steep.any():
+        return 0.0
+    return _PROBE / math.sqrt(max(np.median(before[steep] / after[steep]) ** 2 - 1, 0.01))
+
+
+def _steepest_by_cell(pixels: np.ndarray) -> np.ndarray:
+    slopes, down = (cv2.Sobel(pixels, cv2.CV_32F, x, 1 - x, scale=1 / 8) for x in (1, 0))
+    cv2.magnitude(slopes, down, slopes)
+    rows, columns = slopes.shape[0] // _CELL, slopes.shape[1] // _CELL
+    strips = slopes[: rows * _CELL, : columns * _CELL].reshape(rows, _CELL, -1).max(axis=1)
+    return strips.reshape(rows, columns, _CELL).max(axis=2)

@@ -1,0 +1,172 @@
+"""Points and polygons from a GIS file, brought into a chosen CRS."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import pyogrio.errors
+import pyogrio.raw
+import pyproj
+import shapely
+
+from wiltwatch.errors import WiltwatchError
+
+MAX_MEGABYTES = 1024
+SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".kmz", ".gpx", ".fgb", ".csv")
+
+_LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude", "经度"), ("lat", "latitude", "纬度")
+_EASTING, _NORTHING = ("x", "easting"), ("y", "northing")
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The features of one layer."""
+
+    file: Path
+    geometries: np.ndarray
+    """Two-dimensional shapely geometries, easting first; None where a feature has no shape."""
+    ids: np.ndarray
+    """The number that a GIS shows for each feature."""
+    fields: dict[str, np.ndarray]
+
+    def field_named(self, name: str) -> str | None:
+        """Return the field's own spelling of a name, or None if there is no such field."""
+        return next((f for f in self.fields if f.strip().casefold() == name.casefold()), None)
+
+    def texts(self, name: str) -> list[str]:
+        """Return a field's values as text, empty where one is missing."""
+        if (field := name if name in self.fields else self.field_named(name)) is None:
+            raise WiltwatchError(
+                f"{self.file} has no field {name!r}. Its fields are: "
+                f"{', '.join(self.fields) or 'none'}."
+            )
+        return [_text(value) for value in self.fields[field].tolist()]
+
+
+def read_features(
+    path: Path, crs: Any, *, layer: str | None = None, source_crs: str | None = None
+) -> Features:
+    """Read one layer of a GIS file.
+
+    Args:
+        path: A GeoPackage, Shapefile (also zipped), GeoJSON, KML, KMZ, GPX or FlatGeobuf file, or
+            a CSV file with `lon` and `lat`, `x` and `y`, or `WKT` columns.
+        crs: The CRS to return geometries in, in any form that pyproj takes.
+        layer: Needed if several layers have features.
+        source_crs: The file's CRS, where it records none or a wrong one.
+    """
+    _require_gis_file(path)
+    is_csv = path.suffix.lower() == ".csv"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # GDAL's remarks; what matters is checked below
+            options = _csv_options(path) if is_csv else {"layer": _choose_layer(path, layer)}
+            meta, ids, shapes, columns = pyogrio.raw.read(
+                path, force_2d=True, return_fids=True, datetime_as_string=True, **options
+            )
+        geometries = shapely.from_wkb(shapes, on_invalid="fix")
+    except UnicodeDecodeError as error:
+        raise WiltwatchError(f"{path} has text that is not UTF-8. Save it as UTF-8.") from error
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise WiltwatchError(f"{path} cannot be read ({error}). Export it again.") from error
+    fields = dict(zip(meta["fields"], columns, strict=True))
+    if is_csv:
+        rows = _rows_with_places(path, geometries, ids, columns)
+        geometries, ids, fields = (
+            geometries[rows],
+            ids[rows],
+            {k: v[rows] for k, v in fields.items()},
+        )
+    if not len(ids):
+        raise WiltwatchError(f"{path} has no features. Save the layer's edits, or export it again.")
+    in_degrees = options.get("X_POSSIBLE_NAMES", "").strip().lower() in _LONGITUDE
+    source = source_crs or meta["crs"] or ("EPSG:4326" if in_degrees else None)
+    return Features(path, _reproject(path, geometries, source, crs), ids, fields)
+
+
+def _require_gis_file(path: Path) -> None:
+    if not path.is_file():
+        raise WiltwatchError(f"{path} is not a file. Give a GIS file, such as trees.gpkg.")
+    if path.suffix.lower() not in SUFFIXES:
+        raise WiltwatchError(f"{path} is not a GIS file. Export it as one of {' '.join(SUFFIXES)}")
+    if path.stat().st_size > MAX_MEGABYTES * 2**20:
+        raise WiltwatchError(f"{path} is over {MAX_MEGABYTES} MB. Export only the layer needed.")
+
+
+def _choose_layer(path: Path, wanted: str | None) -> str:
+    layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+    if wanted is not None:
+        chosen = [name for name in layers if name.casefold() == wanted.casefold()]
+    elif len(layers) > 1:  # a GPX file always has five layers, most of them empty
+        infos = (pyogrio.read_info(path, name, force_feature_count=True) for name in layers)
+        chosen = [info["layer_name"] for info in infos if info["features"]] or layers[:1]
+    else:
+        chosen = layers
+    if len(chosen) != 1:
+        raise WiltwatchError(
+            f"{path} has the layers {', '.join(chosen or layers)}. Name one of them, or export it "
+            "to a file of its own."
+            if layers
+            else f"{path} has no layer of points or polygons. Export it again with its geometry."
+        )
+    return chosen[0]
+
+
+def _csv_options(path: Path) -> dict[str, str]:
+    info = pyogrio.read_info(path, encoding="utf-8")
+    columns = {name.strip().lower(): name for name in info["fields"]}
+    for names in ((_LONGITUDE, _LATITUDE), (_EASTING, _NORTHING)):
+        x, y = (next((columns[n] for n in axis if n in columns), None) for axis in names)
+        if x and y:
+            return {"X_POSSIBLE_NAMES": x, "Y_POSSIBLE_NAMES": y, "encoding": "utf-8"}
+    if info["geometry_type"]:
+        return {"encoding": "utf-8"}
+    raise WiltwatchError(
+        f"{path} has no coordinate columns. Save it as UTF-8 CSV whose first row names `lon` and "
+        f"`lat`, or `x` and `y`. It now has: {', '.join(map(repr, columns)):.200}."
+    )
+
+
+def _rows_with_places(
+    path: Path, geometries: np.ndarray, ids: np.ndarray, columns: list[np.ndarray]
+) -> np.ndarray:
+    """Empty rows are skipped, but a row whose coordinates cannot be read must not be lost."""
+    missing = shapely.is_missing(geometries)
+    for row in np.flatnonzero(missing):
+        if any(values := [_text(column[row]) for column in columns]):
+            raise WiltwatchError(
+                f"{path}: record {ids[row]} ({', '.join(values):.100}) has no coordinates that "
+                "can be read. Write them as decimal numbers, such as 118.7421."
+            )
+    return ~missing
+
+
+def _reproject(path: Path, geometries: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    if source is None:
+        raise WiltwatchError(
+            f"{path} does not say which CRS it is in. Name it, such as EPSG:32650, or export the "
+            "layer again with one (a Shapefile keeps it in its .prj file)."
+        )
+    try:
+        transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        raise WiltwatchError(
+            f"The CRS of {path}, {source:.80}, cannot be used. Name one such as EPSG:32650."
+        ) from error
+    points = shapely.get_coordinates(geometries)
+    moved = np.column_stack(transformer.transform(points[:, 0], points[:, 1]))
+    if len(lost := points[~np.isfinite(moved).all(axis=1)]):
+        raise WiltwatchError(
+            f"{path} has the point {lost[0, 0]:.10g}, {lost[0, 1]:.10g}, which is not in "
+            f"{pyproj.CRS(source).name}. Name the right CRS, or check that x and y are not swapped."
+        )
+    return shapely.set_coordinates(geometries, moved)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):  # a column of whole numbers with a gap comes as floats
+        return "" if np.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value).strip()
