@@ -175,6 +175,8 @@ def cut_dataset(
             f"{cut.left_out} of {len(crowns.shapes)} labels lie off the imagery"
             f"{' or outside --area' if area else ''}, and were left out."
         )
+    if crowns.shapeless:
+        warnings.append(f"{crowns.shapeless} feature(s) of {labels} have no shape; left out.")
     return CutReport(output, counts, metres, cut.block, len(crowns.shapes), cut.left_out, warnings)
 
 

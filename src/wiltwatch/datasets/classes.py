@@ -1,5 +1,6 @@
 """Class names, matched whatever their letter case."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from wiltwatch.errors import WiltwatchError
 
 def class_key(name: str) -> str:
     """Return what two spellings of one class have in common."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 class ClassList:
@@ -25,7 +26,7 @@ class ClassList:
         """Return a class's number, giving a new class the next one."""
         number = self._numbers.setdefault(class_key(name), len(self.names))
         if number == len(self.names):
-            self.names.append(name.strip())
+            self.names.append(" ".join(name.split()))
         return number
 
     def extend(self, names: Iterable[str]) -> None:

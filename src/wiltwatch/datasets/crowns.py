@@ -24,6 +24,8 @@ class Crowns:
     """Shapely polygons, in metres."""
     labels: np.ndarray
     classes: list[str]
+    shapeless: int
+    """Features of the file that have no geometry."""
 
 
 def to_crowns(
@@ -50,6 +52,7 @@ def to_crowns(
         np.concatenate([shapely.make_valid(shapes[polygons]), discs]),
         np.array([classes.add(name) for name in names], np.int64),
         classes.names,
+        len(shapes) - len(present),
     )
 
 

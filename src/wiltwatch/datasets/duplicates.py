@@ -26,8 +26,9 @@ def read_grey(sample: Sample, longest: int) -> np.ndarray:
 def fingerprint(grey: np.ndarray) -> np.ndarray:
     """Return a small square of a picture's detail, of length 1, or zeros if it is featureless."""
     small = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    # Pure black and white are padding or empty ground, whose outline unrelated pictures share.
-    shown = cv2.erode(((small > 1) & (small < 254.5)).astype(np.float32), np.ones((3, 3), np.uint8))
+    # Unrelated tiles that are mostly empty ground, pure black or white, may share an outline.
+    shown: np.ndarray = ((small > 1) & (small < 254.5)).astype(np.float32)
+    shown = cv2.erode(shown, np.ones((3, 3))) if shown.mean() < 0.5 else np.ones_like(shown)
 
     def average(values: np.ndarray, sigma: float) -> np.ndarray:
         weights = cv2.GaussianBlur(shown, (0, 0), sigma) + 1e-6

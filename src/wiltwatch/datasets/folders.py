@@ -44,8 +44,9 @@ class Listing:
         self._others: dict[str, list[Path]] = defaultdict(list)
         self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         seen: set[Path] = set()
-        for root in sorted(roots):
-            if not any(parent in roots for parent in root.parents):
+        tops = set(roots)
+        for root in sorted(tops):
+            if tops.isdisjoint(root.parents):
                 self._walk(root, seen)
 
     def _walk(self, folder: Path, above: set[Path]) -> None:
@@ -126,7 +127,9 @@ def pair_labels(pictures: Sequence[Path], labels: Iterable[Path]) -> dict[Path, 
                 placed[picture].append(label)
         elif len(owners := by_stem.get(label.stem.casefold(), [])) == 1:
             named[owners[0]].append(label)
-    return {**named, **placed}
+    # Where a folder's labels are in place, a file from elsewhere is a backup or a prediction.
+    settled = {picture.parent for picture in placed}
+    return placed | {p: files for p, files in named.items() if p.parent not in settled}
 
 
 def _parts(written: str) -> tuple[str, ...]:

@@ -56,12 +56,10 @@ def members_by_config(config: Config, findings: Findings) -> tuple[Members, List
     missing = []
     for split, entries in config.splits.items():
         for entry in entries:
-            if (place := locate(entry, bases)) is None:
+            pictures = _named(entry, bases, findings)
+            members += [(picture, split) for picture in pictures]
+            if not pictures:
                 missing.append((split, entry))
-            elif place.is_dir():
-                members += [(picture, split) for picture in Listing(place).pictures]
-            else:
-                members += [(picture, split) for picture in _listed(place, bases, findings)]
     folders = {picture.parent for picture, _ in members}
     listing = Listing(*{_surroundings(folder, bases) for folder in folders})
     taken = {picture for picture, _ in members}
@@ -69,13 +67,18 @@ def members_by_config(config: Config, findings: Findings) -> tuple[Members, List
     for split, entry in missing:
         # Roboflow names all three splits even where it exported no pictures for one.
         if split == "train" or any(split_of(picture, bases[0]) == split for picture in rest):
-            findings.problem(config.file, f"`{split}: {entry}` does not exist. Correct the path.")
+            findings.problem(config.file, f"`{split}: {entry}` leads to no picture. Correct it.")
         else:
-            findings.note(config.file, f"`{split}: {entry}` does not exist; left out.")
+            findings.note(config.file, f"`{split}: {entry}` leads to no picture; left out.")
     return members + [(picture, None) for picture in rest], listing
 
 
-def _listed(file: Path, bases: list[Path], findings: Findings) -> list[Path]:
+def _named(entry: str, bases: list[Path], findings: Findings) -> list[Path]:
+    """Return the pictures in the folder or the list file that a data.yaml entry names."""
+    if (file := locate(entry, bases)) is None:
+        return []
+    if file.is_dir():
+        return Listing(file).pictures
     pictures = []
     for line, row in read_rows(file, MAX_LIST_MEGABYTES):
         if picture := locate(row, [file.parent, *bases]):

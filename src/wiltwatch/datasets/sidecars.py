@@ -62,16 +62,20 @@ def _report_unpaired(files: list[Path], read: list[Labelled], findings: Findings
     bare = Counter(labelled.image.parent for labelled in read if labelled.file is None)
     for folder, count in bare.items():
         findings.note(folder, f"{count} picture(s) have no label file.")
+    done = {labelled.image.stem for labelled in read}
+    done -= {labelled.image.stem for labelled in read if labelled.file is None}
     for file in files:
+        if file.stem in done:  # a spare copy, such as a backup
+            continue
         if holds_voc_labels(file) if file.suffix.lower() == ".xml" else holds_yolo_labels(file):
             if bare:
                 findings.problem(
                     file,
-                    "has no picture of its name, while some pictures have no labels. Name it "
-                    "after its picture, or remove it.",
+                    "matches no picture, while some pictures have no labels. Name it after its "
+                    "picture and put it with the other labels, or remove it.",
                 )
             else:
-                findings.note(file, "has no picture of its name; left out.")
+                findings.note(file, "matches no picture; left out.")
 
 
 class _Names:

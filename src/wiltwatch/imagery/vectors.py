@@ -136,7 +136,8 @@ def _rows_with_places(
     """Empty rows are skipped, but a row whose coordinates cannot be read must not be lost."""
     missing = shapely.is_missing(geometries)
     for row in np.flatnonzero(missing):
-        if any(values := [_text(column[row]) for column in columns]):
+        values = [_text(column[row]) for column in columns]
+        if set(values) - {"", "0"}:  # GDAL reads a coordinate of only spaces as 0
             raise WiltwatchError(
                 f"{path}: record {ids[row]} ({', '.join(values):.100}) has no coordinates that "
                 "can be read. Write them as decimal numbers, such as 118.7421."
