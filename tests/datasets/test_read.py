@@ -185,6 +185,7 @@ REFUSED = {
     "JSON for one picture": ONE | {"a.xml": XML, "b.jpg": None, "b.json": "{}"},
     "fits both": ONE | {"a.png": None, "a.xml": XML},
     "no class names": ONE | {"a.txt": ROW},
+    "has 101 problem": ONE | {"a.txt": "x\n" * 5000, "classes.txt": "dead"},
     "not UTF-8": ONE | {"a.txt": ROW, "classes.txt": "枯死".encode("gbk")},
     "over the limit of 1 MB": ONE | {"a.txt": ROW, "classes.txt": "x\n" * 2**20},
     "makes 'dead' class 1": NAMED | {"labels/val/classes.txt": "ok\ndead"},

@@ -1,6 +1,7 @@
 """Labels as a file states them, and their conversion to checked boxes in upright pixels."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -79,10 +80,10 @@ def read_text(path: Path, megabytes: int = MAX_LABEL_MEGABYTES) -> str:
         raise BrokenFile(path, f"cannot be read ({error.strerror}).") from error
 
 
-def read_rows(path: Path, megabytes: int = MAX_LABEL_MEGABYTES) -> list[tuple[int, str]]:
+def read_rows(path: Path, megabytes: int = MAX_LABEL_MEGABYTES) -> Iterator[tuple[int, str]]:
     """Return the line number and stripped text of each row that is not empty."""
     rows = enumerate(map(str.strip, read_text(path, megabytes).split("\n")), start=1)
-    return [(line, row) for line, row in rows if row]
+    return ((line, row) for line, row in rows if row)
 
 
 def number(value: object) -> float:

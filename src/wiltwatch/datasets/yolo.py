@@ -9,6 +9,7 @@ from wiltwatch.datasets.folders import split_named
 from wiltwatch.datasets.labels import Box, BrokenFile, Findings, number, read_rows, read_text
 
 MAX_NAMES_MEGABYTES = 1
+_MOST_BROKEN_ROWS = 100
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
@@ -96,8 +97,11 @@ def read_yolo(
     file: Path, names: dict[int, str], findings: Findings, *, keypoints: bool = False
 ) -> list[Box]:
     """Return a label file's boxes as fractions of the picture; a polygon gives its bounds."""
-    boxes = []
-    for line, row in read_rows(file):
+    boxes: list[Box] = []
+    for count, (line, row) in enumerate(read_rows(file)):
+        if count - len(boxes) == _MOST_BROKEN_ROWS:
+            findings.problem(file, "has too many broken rows; the rest were not read.", line)
+            break
         try:
             boxes.append(_box(row.split()[: 5 if keypoints else None], names, line))
         except ValueError as error:
@@ -128,6 +132,7 @@ def _box(words: list[str], names: dict[int, str], line: int) -> Box:
 def holds_yolo_labels(file: Path) -> bool:
     """Tell a label file from a README or a list, by its first row."""
     try:
-        return len([number(word) for _, row in read_rows(file)[:1] for word in row.split()]) >= 5
+        _, row = next(read_rows(file), (0, ""))
+        return len([number(word) for word in row.split()]) >= 5
     except (BrokenFile, ValueError):
         return False
