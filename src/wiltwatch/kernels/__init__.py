@@ -1,0 +1,1 @@
+"""Numba and Triton loops, on plain arrays."""
