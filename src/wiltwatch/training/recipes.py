@@ -1,0 +1,56 @@
+"""Each paper's training settings, as plain values. Importing this needs no torch.
+
+What a paper leaves unstated takes YOLOv5's default.
+"""
+
+from typing import Any
+
+_UNSTATED = {
+    "optimizer": "sgd",
+    "momentum": 0.937,
+    "weight_decay": 0.0005,
+    "schedule": "cosine",
+    "box_loss": "ciou",
+}
+
+RECIPES: dict[str, dict[str, Any]] = {
+    # Bai et al. (2025)
+    "pine-mamba": _UNSTATED
+    | {
+        "architecture": "mamba",
+        "options": {"attention": "cbam", "states": 16},
+        "optimizer": "sgd",
+        "rate": 0.01,
+        "epochs": 300,
+        "batch": 16,
+        "crop": 640,
+    },
+    # Zhang et al. (2023), who found coordinate attention the best of four
+    "pine-yolov5s": _UNSTATED
+    | {
+        "architecture": "yolov5s",
+        "options": {"attention": "ca"},
+        "rate": 0.01,
+        "epochs": 300,
+        "batch": 32,
+        "crop": 256,
+    },
+    # Liu et al. (2023), who count steps, not epochs, and give no batch size
+    "tomato-yolov5s": _UNSTATED
+    | {
+        "architecture": "yolov5s-hybrid",
+        "options": {"attention": "hybrid", "residual_attention": True},
+        "rate": 0.001,
+        "weight_decay": 0.0005,
+        "schedule": "step",
+        "epochs": None,
+        "steps": 10_000,
+        "batch": 16,
+        "crop": 224,
+        "box_loss": "ciou",
+    },
+}
+"""`steps`, where it is given, stands in for `epochs`."""
+
+STEP_DROPS = (0.2, 0.3)
+"""The step schedule divides the rate by ten after each of these shares of the run."""
