@@ -25,6 +25,7 @@ def export(module, examples, shapes):
         module.eval(),
         tuple(examples),
         dynamo=True,
+        opset_version=18,
         dynamic_shapes=shapes,
         custom_translation_table=translation_table(),
         verbose=False,

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 32
 LOG2_E = 1.4426950408889634
@@ -20,7 +20,9 @@ _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
 _ROUNDER = 1.5 * 2**23 + 127
 """Adding this to a float leaves the nearest whole number, as a biased exponent, in its low bits."""
 
-inlined = njit(forceinline=True, error_model="numpy")
+intrinsic: Any = extending.intrinsic
+"""Makes a function from the code that it emits. Callers leave out its first argument."""
+inlined: Any = njit(forceinline=True, error_model="numpy")
 """Compiles a helper that melts into its caller."""
 
 

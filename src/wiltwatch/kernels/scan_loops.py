@@ -4,6 +4,8 @@ A loop takes one image, with its cells flattened, and `LANES` channels at a time
 contiguous float32 and are addressed by flat index.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -29,7 +31,7 @@ CHUNK = 16
 LINE = 16
 """Floats in a cache line."""
 Array = np.ndarray
-_compiled = njit(nogil=True, cache=True, error_model="numpy")
+_compiled: Any = njit(nogil=True, cache=True, error_model="numpy")
 
 
 @_compiled

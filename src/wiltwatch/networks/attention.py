@@ -1,6 +1,7 @@
 """Attention modules by name. Each keeps the shape of a (batch, channels, rows, columns) map."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -85,7 +86,7 @@ class SimAM(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         square = (features - features.mean((2, 3), keepdim=True)).square()
         freedom = torch.sym_max(features.shape[2] * features.shape[3] - 1, 1)
-        variance = square.sum((2, 3), keepdim=True) / freedom
+        variance = square.sum((2, 3), keepdim=True) / cast(int, freedom)
         return features * (square / (4 * (variance + 1e-4)) + 0.5).sigmoid()
 
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import onnx.parser
 import torch
-from onnxscript import ir
-from onnxscript import opset18 as op
+from onnxscript import ir, opset18
 
 import wiltwatch.networks.scan  # noqa: F401  (registers the operator)
 
@@ -114,6 +113,7 @@ def _scan_node(signal: Any, selection: Any, weight: Any, bias: Any, rates: Any, 
         rank=rank, channels=channels, states=states, terms=rank + 2 * states
     )
     body = ir.from_proto(onnx.parser.parse_graph(text.replace("@", "scan_")))
+    op: Any = opset18  # its annotations are for scripts, not for a graph that is being traced
     batch = op.Shape(signal, end=1)
     learned = [
         op.Expand(tensor, op.Concat(batch, op.Constant(value_ints=list(tensor.shape)), axis=0))
