@@ -53,6 +53,7 @@ class SelectiveScan(openvino.Op):
 
 
 def _is_scan(node: Any) -> bool:
-    return node.get_type_name() == "TensorIterator" and [
-        len(value.get_partial_shape()) for value in node.input_values()
-    ] == _RANKS
+    return (
+        node.get_type_name() == "TensorIterator"
+        and [len(value.get_partial_shape()) for value in node.input_values()] == _RANKS
+    )
