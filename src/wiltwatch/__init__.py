@@ -1,1 +1,48 @@
-"""Find diseased plants in drone, satellite and greenhouse imagery."""
+"""Find diseased plants in drone, satellite and greenhouse imagery.
+
+Each function is imported on first use, so that a job loads only the libraries that it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wiltwatch.errors import WiltwatchError as WiltwatchError
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from wiltwatch.api.dataset import check_dataset as check_dataset
+    from wiltwatch.api.dataset import cut_dataset as cut_dataset
+    from wiltwatch.api.dataset import split_dataset as split_dataset
+    from wiltwatch.api.demo import run_demo as run_demo
+    from wiltwatch.api.evaluate import evaluate_model as evaluate_model
+    from wiltwatch.api.models import list_models as list_models
+    from wiltwatch.api.predict import predict_images as predict_images
+    from wiltwatch.api.survey import run_survey as run_survey
+    from wiltwatch.api.train import train_model as train_model
+    from wiltwatch.store.survey import open_survey as open_survey
+    from wiltwatch.training.settings import TrainSettings as TrainSettings
+
+_HOMES = {
+    "TrainSettings": "training.settings",
+    "check_dataset": "api.dataset",
+    "cut_dataset": "api.dataset",
+    "evaluate_model": "api.evaluate",
+    "list_models": "api.models",
+    "open_survey": "store.survey",
+    "predict_images": "api.predict",
+    "run_demo": "api.demo",
+    "run_survey": "api.survey",
+    "split_dataset": "api.dataset",
+    "train_model": "api.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wiltwatch' has no attribute {name!r}")
+    return getattr(import_module(f"wiltwatch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

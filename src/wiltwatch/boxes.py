@@ -6,6 +6,9 @@ from typing import Self
 
 import numpy as np
 
+Window = tuple[int, int, int, int]
+"""Column, row, width and height, in pixels."""
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:

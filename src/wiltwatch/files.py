@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wiltwatch.errors import WiltwatchError
@@ -14,30 +14,55 @@ def staged_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only if the block succeeds."""
     if path.is_dir():
         raise WiltwatchError(f"{path} is a folder. Give the name of a file to write.")
-    with _scratch_beside(path) as scratch:
+    with staged_files(path.parent) as scratch:
         yield scratch / path.name
-        (scratch / path.name).replace(path)
 
 
 @contextmanager
 def staged_folder(path: Path) -> Iterator[Path]:
     """Yield a folder to fill, which becomes `path` only if the block succeeds."""
+    require_new_folder(path)
+    if path.exists():  # it may be a shell's working folder, so it must stay the same folder
+        with staged_files(path) as scratch:
+            yield scratch
+    else:
+        with staged_files(path.parent) as scratch:
+            (scratch / path.name).mkdir()
+            yield scratch / path.name
+
+
+def require_new_folder(path: Path) -> None:
+    """Refuse a path that holds anything."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise WiltwatchError(f"{path} already exists. Choose a new folder, or remove this one.")
-    with _scratch_beside(path.resolve()) as scratch:
-        yield scratch
-        if path.exists():  # it may be a shell's working folder, so it must stay the same folder
-            for child in scratch.iterdir():
-                child.replace(path / child.name)
-        else:
-            scratch.replace(path)
 
 
 @contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
-    scratch = path.parent / f".partial-{os.urandom(6).hex()}"
-    scratch.mkdir(parents=True)
+def staged_files(folder: Path, last: str = "") -> Iterator[Path]:
+    """Yield a hidden folder whose contents move into `folder` only if the block succeeds.
+
+    The file named `last` moves after the others, so that its presence vouches for them.
+    """
+    made = [parent for parent in (folder, *folder.parents) if not parent.exists()]
+    scratch = folder / f".partial-{os.urandom(6).hex()}"
+    try:
+        scratch.mkdir(parents=True)
+    except OSError as error:
+        raise WiltwatchError(
+            f"Nothing can be written in {folder} ({error.strerror}). Choose another folder."
+        ) from error
     try:
         yield scratch
+        for child in sorted(scratch.iterdir(), key=lambda child: child.name == last):
+            try:
+                child.replace(folder / child.name)
+            except OSError as error:
+                raise WiltwatchError(
+                    f"{folder / child.name} cannot be replaced ({error.strerror}). Close it in "
+                    "other programs, or choose another folder."
+                ) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError):  # only folders that stayed empty go
+            for parent in made:
+                parent.rmdir()

@@ -1,10 +1,13 @@
 """The `wiltwatch` command. Commands import their work late, so that `--help` is quick."""
 
+import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from wiltwatch.cli import dataset
+from wiltwatch import __version__
+from wiltwatch.cli import dataset, demo, evaluate, models, predict, survey, train
 from wiltwatch.errors import WiltwatchError
 
 app = typer.Typer(
@@ -14,11 +17,32 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (
+    demo.demo,
+    survey.survey,
+    predict.predict,
+    train.train,
+    evaluate.evaluate,
+    models.models,
+):
+    app.command()(command)
 app.add_typer(dataset.app, name="dataset")
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        print(f"wiltwatch {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:
     """Run the command line; a user's mistake exits with status 2 and one plain message."""
+    # Being told to stop unwinds as Ctrl-C does, so that staged outputs are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="wiltwatch")
     except (WiltwatchError, OSError) as error:

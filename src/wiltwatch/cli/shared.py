@@ -2,15 +2,26 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
+from wiltwatch.errors import WiltwatchError
 from wiltwatch.progress import Progress, silent
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+ModelOption = Annotated[
+    str | None,
+    typer.Option("--model", metavar="MODEL", help="A model's folder, or a bundled model's name."),
+]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="SCORE", help="The least score to list; else the model's.")
+]
+PictureResolution = Annotated[
+    float | None, typer.Option(metavar="METRES", help="The ground size of the pictures' pixels.")
+]
 
 
 def print_json(figures: Any) -> None:
@@ -32,3 +43,27 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda label, done, total: bar.update(
             task, description=label, completed=done, total=total
         )
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns. Cells are text, never Rich's markup."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*header, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def pairs(texts: Sequence[str] | None) -> dict[str, Any]:
+    """Read NAME=VALUE options; a value is a number, true, false, a list, or else text."""
+    import yaml
+
+    try:
+        return {
+            name: yaml.safe_load(value) for name, value in (t.split("=", 1) for t in texts or [])
+        }
+    except (ValueError, yaml.YAMLError) as error:
+        raise WiltwatchError(f"{' '.join(texts or [])} must each be NAME=VALUE.") from error

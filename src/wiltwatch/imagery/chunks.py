@@ -168,6 +168,8 @@ class Chunks:
         if kx == ky == 1:
             return pixels
         if height % ky or width % kx:
-            pixels = cv2.copyMakeBorder(pixels, 0, -height % ky, 0, -width % kx, cv2.BORDER_CONSTANT)
+            pixels = cv2.copyMakeBorder(
+                pixels, 0, -height % ky, 0, -width % kx, cv2.BORDER_CONSTANT
+            )
         size = (pixels.shape[1] // kx, pixels.shape[0] // ky)
         return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

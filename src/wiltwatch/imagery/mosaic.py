@@ -11,11 +11,12 @@ import rasterio
 from affine import Affine
 from rasterio.crs import CRS
 
+from wiltwatch.boxes import Window
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.chunks import Chunks, Files
 from wiltwatch.imagery.crs import metric_crs, reproject
 from wiltwatch.imagery.raster import Raster, apply, describe, find_rasters
-from wiltwatch.imagery.source import Source, Window
+from wiltwatch.imagery.source import Source
 from wiltwatch.imagery.tone import Tone
 
 ALIGNMENT = 32

@@ -10,12 +10,11 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
+from wiltwatch.boxes import Window
 from wiltwatch.imagery.chunks import Chunks
 from wiltwatch.imagery.crs import reproject
 from wiltwatch.imagery.raster import apply
 
-Window = tuple[int, int, int, int]
-"""Column, row, width and height, in pixels of a mosaic's grid."""
 _HALO = 3
 _CUBIC_BELOW = 1.3
 """Cubic interpolation keeps detail at like sizes; linear averages more as pixels grow."""
@@ -120,5 +119,6 @@ def _is_copy(matrix: np.ndarray) -> bool:
     """Tell whether a map only shifts by whole pixels."""
     shift = matrix[:, 2]
     return bool(
-        np.abs(matrix[:, :2] - np.eye(2)).max() < 1e-6 and np.abs(shift - shift.round()).max() < 1e-2
+        np.abs(matrix[:, :2] - np.eye(2)).max() < 1e-6
+        and np.abs(shift - shift.round()).max() < 1e-2
     )

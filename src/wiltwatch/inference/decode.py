@@ -5,13 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from wiltwatch.boxes import Detections, areas, shared_area, touching_pairs
+from wiltwatch.boxes import Detections, iou, touching_pairs
 
 MIN_SCORE = 0.03
 """Cells below this are dropped; everything above is stored, so the threshold can move later."""
-SAME_PLANT_IOU = 0.4
-SAME_PLANT_INSIDE = 0.8
-"""Two boxes are one plant at that IoU, or when this share of one lies in the other."""
+SAME_PLANT_IOU = 0.45
+"""Boxes that overlap by more are one plant."""
 
 
 @lru_cache(maxsize=16)
@@ -28,8 +27,35 @@ def decode(scores: np.ndarray, distances: np.ndarray, cells: np.ndarray) -> Dete
     """
     best = scores.max(axis=1)
     chosen = np.flatnonzero(best >= MIN_SCORE)
-    chosen = chosen[np.argsort(-best[chosen], kind="stable")]
     reach, at = distances[chosen], cells[chosen]
     boxes = np.hstack([at - reach[:, :2], at + reach[:, 2:]])
-    found = Detections(boxes, best[chosen], scores[chosen].argmax(axis=1))
-    return found
+    return merge(Detections(boxes, best[chosen], scores[chosen].argmax(axis=1)))
+
+
+def merge(found: Detections) -> Detections:
+    """Weighted non-maximum suppression: average each plant's boxes by their scores."""
+    kept, owner = suppress(found)
+    weight = found.scores.astype(np.float64)
+    sums = [np.bincount(owner, weight * side, len(kept)) for side in found.boxes.T]
+    return found[kept].with_boxes((np.array(sums) / np.bincount(owner, weight, len(kept))).T)
+
+
+def suppress(found: Detections) -> tuple[np.ndarray, np.ndarray]:
+    """Greedy non-maximum suppression across classes.
+
+    Returns the indices to keep, best first, and for every box the place of its plant among them.
+    """
+    order = np.lexsort((*found.boxes.T[:2], -found.scores))
+    boxes, count = found.boxes[order], len(order)
+    better, worse = touching_pairs(boxes)
+    same = iou(boxes[better], boxes[worse]) > SAME_PLANT_IOU
+    better, worse = better[same], worse[same]
+    # Only a kept box suppresses another. Repeating that rule settles on the greedy answer.
+    kept = np.ones(count, bool)
+    while not np.array_equal(kept, left := np.bincount(worse[kept[better]], None, count) == 0):
+        kept = left
+    leader = np.arange(count)
+    np.minimum.at(leader, worse[kept[better]], better[kept[better]])
+    owner = np.empty(count, np.intp)
+    owner[order] = (kept.cumsum() - 1)[leader]
+    return order[kept], owner

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.networks.attention import create_attention
+from wiltwatch.networks.catalogue import DEFAULT_BACKBONE
 from wiltwatch.networks.detector import Detector, Predictions, flatten_maps
-
-DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 
 
 class Mobile(Detector):
@@ -21,13 +21,20 @@ class Mobile(Detector):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, classes: int, backbone: str = DEFAULT_BACKBONE, width: int = 64) -> None:
+    def __init__(
+        self,
+        classes: int,
+        backbone: str = DEFAULT_BACKBONE,
+        width: int = 64,
+        attention: str | None = None,
+    ) -> None:
         super().__init__()
         self.backbone = _cut_backbone(backbone)
         fine, coarse = self.backbone.feature_info.channels()
         config = timm.get_pretrained_cfg(backbone, allow_unregistered=False)
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(getattr(config, name)).view(1, 3, 1, 1))
+        self.attention = create_attention(attention, coarse)
         self.fine = _pointwise(fine, width)
         self.coarse = _pointwise(coarse, width)
         self.neck = nn.Sequential(nn.ReLU(), _separable(width), _separable(width))
@@ -38,7 +45,7 @@ class Mobile(Detector):
 
     def forward(self, images: Tensor) -> Predictions:
         fine, coarse = self.backbone((images - self.mean) / self.std)
-        spread = functional.interpolate(self.coarse(coarse), scale_factor=2.0)
+        spread = functional.interpolate(self.coarse(self.attention(coarse)), scale_factor=2.0)
         features = self.neck(self.fine(fine) + spread)
         reach = flatten_maps([self.regress(features)]).float()
         return Predictions(

@@ -4,43 +4,17 @@ Random numbers come from the caller's NumPy generator, so a step is the same on 
 after a resume. Pixels are (batch, bands, height, width) floats from 0 to 255.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from wiltwatch.boxes import areas, centres
+from wiltwatch.training.settings import Augmentation
 
 MIN_VISIBLE = 0.3
 """A box that is cut to less than this share of its area is dropped."""
 _TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
-
-
-@dataclass(frozen=True)
-class Augmentation:
-    """Strengths; 0 turns a step off. Chances are from 0 to 1."""
-
-    zoom: float = 0.35
-    """Scale varies by up to e to this power, either way."""
-    stretch: float = 0.1
-    rotate: float = 0.5
-    """Chance of turning by any angle."""
-    flip: bool = True
-    """Mirror and turn by right angles."""
-    mosaic: float = 0.3
-    hue: float = 8.0
-    """Degrees."""
-    saturation: float = 0.4
-    value: float = 0.3
-    contrast: float = 0.3
-    cast: float = 0.08
-    """Gain of each colour band, as between two flights."""
-    blur: float = 0.8
-    sharpen: float = 1.2
-    noise: float = 4.0
-    """Largest standard deviation, in grey levels."""
 
 
 def random_views(rng: np.random.Generator, count: int, strength: Augmentation) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Training batches of boxes: augmented crops of pictures that are kept on the device."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,9 @@ from torch import Tensor
 from wiltwatch.boxes import centres
 from wiltwatch.datasets.records import Sample
 from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.threads import in_threads
 from wiltwatch.training import augment
+from wiltwatch.training.settings import Augmentation
 
 HOST_CACHE_BYTES = 2 * 2**30
 NEAR_A_BOX = 0.5
@@ -30,10 +31,11 @@ class Pictures:
 
     def __init__(self, samples: list[Sample], scales: list[float], device: torch.device) -> None:
         self.samples, self.scales, self.device = samples, scales, device
-        room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else HOST_CACHE_BYTES
+        room = (
+            torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else HOST_CACHE_BYTES
+        )
         sizes = [3 * s.width * s.height * k * k for s, k in zip(samples, scales, strict=True)]
-        with ThreadPoolExecutor() as pool:
-            self._kept = list(pool.map(self._read, range(np.searchsorted(np.cumsum(sizes), room))))
+        self._kept = list(in_threads(self._read, range(np.searchsorted(np.cumsum(sizes), room))))
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -52,7 +54,7 @@ def box_batch(
     pictures: Pictures,
     indices: list[int],
     size: int,
-    strength: augment.Augmentation,
+    strength: Augmentation,
 ) -> BoxBatch:
     """Cut one augmented crop, `size` pixels square, from each of the chosen pictures."""
     chosen = [pictures[index] for index in indices]

@@ -7,9 +7,21 @@ import torch
 from torch import Tensor
 
 from wiltwatch.networks.blocks import choose
-from wiltwatch.training.losses import overlap
 
 Measure = Callable[[Tensor, Tensor], Tensor]
+
+
+def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the IoU and the generalised IoU of boxes that broadcast against each other."""
+    ax0, ay0, ax1, ay1 = a.unbind(-1)
+    bx0, by0, bx1, by1 = b.unbind(-1)
+    width = torch.minimum(ax1, bx1) - torch.maximum(ax0, bx0)
+    height = torch.minimum(ay1, by1) - torch.maximum(ay0, by0)
+    shared = width.clamp(min=0) * height.clamp(min=0)
+    union = (ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0) - shared + 1e-7
+    hull = (ax1 - ax0 + bx1 - bx0 - width) * (ay1 - ay0 + by1 - by0 - height) + 1e-7
+    iou = shared / union
+    return iou, iou - (hull - union) / hull
 
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:

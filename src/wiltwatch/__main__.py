@@ -1,0 +1,5 @@
+"""`python -m wiltwatch`."""
+
+from wiltwatch.cli.main import main
+
+main()

@@ -1,0 +1,26 @@
+"""A first survey, of a forest that is drawn on the spot."""
+
+from itertools import count
+from pathlib import Path
+
+from wiltwatch.api.survey import SurveySummary, run_survey
+from wiltwatch.files import staged_folder
+from wiltwatch.imagery.synthetic import draw_forest, write_forest
+from wiltwatch.progress import Progress, silent
+
+FOLDER = "wiltwatch-demo"
+SICK_TREES = 25
+
+
+def run_demo(output: str | Path | None = None, *, progress: Progress = silent) -> SurveySummary:
+    """Draw forest.tif, with `SICK_TREES` discoloured crowns, and survey it beside the drawing.
+
+    Args:
+        output: A new folder; by default `wiltwatch-demo`, numbered if that is taken.
+        progress: Told of each window.
+    """
+    names = (Path(f"{FOLDER}-{n}" if n > 1 else FOLDER) for n in count(1))
+    folder = Path(output) if output else next(name for name in names if not name.exists())
+    with staged_folder(folder) as staged:
+        write_forest(staged / "forest.tif", draw_forest(1536, SICK_TREES)[0])
+    return run_survey(folder / "forest.tif", folder, progress=progress)

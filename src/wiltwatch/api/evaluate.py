@@ -1,0 +1,57 @@
+"""Score a model on labelled pictures."""
+
+from pathlib import Path
+
+import msgspec
+
+from wiltwatch.api.checks import check_resolution, threshold_for
+from wiltwatch.datasets.classes import with_classes
+from wiltwatch.datasets.folders import split_named
+from wiltwatch.datasets.read import read_dataset
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.evaluation.evaluate import Report, evaluate
+from wiltwatch.files import require_new_folder, staged_folder
+from wiltwatch.inference.card import load_model
+from wiltwatch.progress import Progress, silent
+
+
+def evaluate_model(
+    model: str | Path,
+    dataset: str | Path,
+    output: str | Path | None = None,
+    *,
+    split: str | None = None,
+    threshold: float | None = None,
+    resolution: float | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Return precision, recall, F1 and COCO's AP for each class.
+
+    Args:
+        model: A model's folder, or a bundled model's name.
+        dataset: A data set whose classes are among the model's, by name.
+        output: A new folder for the scores, curves, confusion matrix and worst mistakes.
+        split: By default `test`, or else `val`, or else all there is.
+        threshold: The score threshold for precision and recall; by default the model's own.
+        resolution: The pictures' metres a pixel; by default the data set's, or else the model's.
+        progress: Told of each picture.
+    """
+    chosen = load_model(model)
+    threshold = threshold_for(chosen.card, threshold)
+    check_resolution(resolution)
+    if output is not None:
+        require_new_folder(Path(output))
+    data = with_classes(read_dataset(Path(dataset), progress=progress), chosen.card.classes)
+    name = split or next(name for name in ("test", "val", *data.splits) if name in data.splits)
+    name = split_named(name) or name
+    if name not in data.splits:
+        raise WiltwatchError(f"{dataset} has no {name} split. Use {' or '.join(data.splits)}.")
+    evaluation = evaluate(chosen, data, name, threshold, resolution or data.resolution, progress)
+    if output is not None:
+        from wiltwatch.evaluation.plots import write_plots
+
+        with staged_folder(Path(output)) as staged:
+            write_plots(evaluation, staged)
+            scores = msgspec.json.format(msgspec.json.encode(evaluation.report))
+            (staged / "scores.json").write_bytes(scores)
+    return evaluation.report

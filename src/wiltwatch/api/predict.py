@@ -1,0 +1,86 @@
+"""Detect in plain pictures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wiltwatch.api.checks import check_resolution, threshold_for
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.files import staged_file
+from wiltwatch.imagery.pictures import find_pictures
+from wiltwatch.inference.card import load_model
+from wiltwatch.inference.pictures import detect_files
+from wiltwatch.progress import Progress, silent
+from wiltwatch.tables import write_csv
+
+COLUMNS = ("image", "class", "score", "xmin", "ymin", "xmax", "ymax")
+
+
+class Prediction(NamedTuple):
+    """A box in pixels of the upright picture, from its top left corner."""
+
+    image: Path
+    class_name: str
+    score: float
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+
+def predict_images(
+    images: str | Path | Sequence[str | Path],
+    output: str | Path | None = None,
+    *,
+    model: str | Path | None = None,
+    threshold: float | None = None,
+    resolution: float | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[Prediction]:
+    """Find plants in pictures that have no place on a map.
+
+    Args:
+        images: Pictures, or folders of them.
+        output: A CSV file to write the boxes to.
+        model: A model's folder, or a bundled model's name.
+        threshold: The least score to report; by default the model's own.
+        resolution: The pictures' metres a pixel; by default that of the model's training pictures.
+        overwrite: Replace `output` if it exists.
+        progress: Told of each picture.
+    """
+    chosen = load_model(model)
+    threshold, classes = threshold_for(chosen.card, threshold), chosen.card.classes
+    check_resolution(resolution)
+    if resolution and not chosen.card.resolution:
+        raise WiltwatchError(
+            f"{chosen.folder} records no ground resolution to adapt the pictures to. Leave out "
+            "--resolution, or train with it."
+        )
+    if output is not None and Path(output).exists() and not overwrite:
+        raise WiltwatchError(f"{output} already exists. Choose another name, or add --overwrite.")
+    paths = _pictures([images] if isinstance(images, str | Path) else images)
+    rows = []
+    for path, found in zip(paths, detect_files(chosen, paths, resolution, progress), strict=True):
+        found = found[found.scores >= threshold]
+        columns = (found.labels, found.scores.astype(float).round(4), found.boxes.round(1))
+        rows += [
+            Prediction(path, classes[label], score, *box)
+            for label, score, box in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+    if output is not None:
+        with staged_file(Path(output)) as staged:
+            write_csv(staged, COLUMNS, ((str(row.image), *row[1:]) for row in rows))
+    return rows
+
+
+def _pictures(inputs: Sequence[str | Path]) -> list[Path]:
+    paths = []
+    for path in map(Path, inputs):
+        if not path.exists():
+            raise WiltwatchError(f"{path} does not exist. Check the path.")
+        inside = find_pictures(path) if path.is_dir() else [path]
+        if not inside:
+            raise WiltwatchError(f"{path} holds no pictures. Give JPEG, PNG or TIFF files.")
+        paths += inside
+    return list(dict.fromkeys(paths))

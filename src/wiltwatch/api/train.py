@@ -1,0 +1,53 @@
+"""Train a model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from wiltwatch.api.checks import require_training
+from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.records import UNSPLIT, Dataset
+from wiltwatch.datasets.split import split_dataset
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.inference.card import Model
+from wiltwatch.progress import Progress, silent
+from wiltwatch.training.settings import TrainSettings
+
+HOLD_OUT = (4, 1)
+
+
+def train_model(
+    dataset: str | Path,
+    output: str | Path,
+    settings: TrainSettings | None = None,
+    *,
+    progress: Progress = silent,
+) -> Model:
+    """Train a detector and write its folder. The same call resumes a run that was stopped.
+
+    Args:
+        dataset: Labelled pictures. With no `val` split, a fifth of them is held out by group.
+        output: A new folder for the model.
+        settings: Anything left open is chosen to suit the data.
+        progress: Told of each step.
+    """
+    require_training()
+    data = read_for_training(Path(dataset), progress)
+    from wiltwatch.training.run import train
+
+    return train(data, Path(output), settings or TrainSettings(), progress)
+
+
+def read_for_training(path: Path, progress: Progress) -> Dataset:
+    """Read a data set so that it has `train` and `val` splits, each with boxes."""
+    data = read_dataset(path, progress=progress)
+    pool = data.splits.get("train") or data.splits.get(UNSPLIT)
+    if not pool:
+        raise WiltwatchError(f"{path} has no train split. Run `wiltwatch dataset split` on it.")
+    if "val" not in data.splits:
+        halves = split_dataset(replace(data, splits={UNSPLIT: pool}), HOLD_OUT, progress=progress)
+        kept = {name: samples for name, samples in data.splits.items() if name == "test"}
+        data = replace(data, splits=halves.splits | kept)
+    for name in ("train", "val"):
+        if not any(len(sample.boxes) for sample in data.splits.get(name, [])):
+            raise WiltwatchError(f"The {name} split of {path} has no boxes. Label more pictures.")
+    return data

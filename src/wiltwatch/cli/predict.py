@@ -1,0 +1,48 @@
+"""`wiltwatch predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wiltwatch.cli.shared import (
+    JsonFlag,
+    ModelOption,
+    PictureResolution,
+    Threshold,
+    print_json,
+    progress_bar,
+)
+
+
+def predict(
+    images: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV to write.")],
+    model: ModelOption = None,
+    threshold: Threshold = None,
+    resolution: PictureResolution = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the CSV.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Find plants in plain pictures, as boxes in pixels.
+
+    \b
+    Example:
+      wiltwatch predict photos -o boxes.csv
+    """
+    from wiltwatch.api.predict import predict_images
+
+    with progress_bar() as progress:
+        rows = predict_images(
+            images,
+            output,
+            model=model,
+            threshold=threshold,
+            resolution=resolution,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if json:
+        print_json({"file": output, "boxes": len(rows)})
+    else:
+        print(f"{len(rows):,} boxes in {output}")

@@ -1,0 +1,75 @@
+"""The base install's engine: a model's ONNX on OpenVINO."""
+
+import threading
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from wiltwatch.boxes import Detections
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.inference.card import ONNX, Model
+from wiltwatch.inference.decode import cell_centres, decode
+from wiltwatch.inference.runtime import openvino
+from wiltwatch.inference.scan_ops import accelerate
+from wiltwatch.threads import cores
+
+_SHAPES_KEPT = 16
+
+
+class CpuEngine:
+    """Compiles once for each image size. Computes in bfloat16 where the CPU has it."""
+
+    def __init__(self, model: Model, workers: int, exact: bool = False) -> None:
+        """`exact` asks for float32 on every CPU."""
+        self._card, self._path, self._core = model.card, model.file(ONNX), openvino.Core()
+        self._threads = max(1, cores() // workers)
+        self._network: Any = None
+        self._warm = False
+        fast = not exact and "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.name = f"OpenVINO {'bfloat16' if fast else 'float32'}"
+        self._config = {
+            "INFERENCE_PRECISION_HINT": "bf16" if fast else "f32",
+            "NUM_STREAMS": workers,
+            "INFERENCE_NUM_THREADS": cores(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._compiled = lru_cache(_SHAPES_KEPT)(self._compile)
+        self._lock = threading.Lock()
+
+    def __call__(self, pixels: np.ndarray) -> Detections:
+        scores, distances = self.raw(pixels)
+        return decode(scores, distances, cell_centres(*pixels.shape[:2], self._card.strides))
+
+    def raw(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return every cell's scores and distances."""
+        with self._lock:
+            compiled, idle = self._compiled(*pixels.shape[:2])
+            request = idle.pop() if idle else compiled.create_infer_request()
+            infer = partial(request.infer, [pixels[None]], share_inputs=True)
+            # OpenVINO's bindings can deadlock if two threads pass them their first arrays at once.
+            outputs = None if self._warm else infer()
+            self._warm = True
+        outputs = outputs or infer()
+        idle.append(request)
+        return outputs["scores"][0], outputs["distances"][0]
+
+    def _compile(self, height: int, width: int) -> tuple[Any, list[Any]]:
+        cells = len(cell_centres(height, width, self._card.strides))
+        try:
+            # From bytes, so that the file cannot name other files as its weights.
+            self._network = self._network or self._core.read_model(self._path.read_bytes())
+            network = self._network.clone()
+            network.reshape([1, 3, height, width])
+            if list(network.output("scores").shape) != [1, cells, len(self._card.classes)]:
+                raise RuntimeError("its outputs do not fit the card's classes and strides")
+            steps = openvino.preprocess.PrePostProcessor(accelerate(network, threads=self._threads))
+            steps.input().tensor().set_element_type(openvino.Type.u8)
+            steps.input().tensor().set_layout(openvino.Layout("NHWC"))
+            steps.input().model().set_layout(openvino.Layout("NCHW"))
+            return self._core.compile_model(steps.build(), "CPU", self._config), []
+        except RuntimeError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise WiltwatchError(
+                f"{self._path} cannot be run: {cause}. Copy the whole model folder again."
+            ) from error

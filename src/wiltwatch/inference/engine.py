@@ -1,0 +1,54 @@
+"""What runs a network, and which one runs here."""
+
+import ctypes
+import sys
+from importlib.util import find_spec
+from typing import Protocol
+
+import numpy as np
+
+from wiltwatch.boxes import Detections
+from wiltwatch.inference.card import WEIGHTS, Model
+from wiltwatch.threads import cores
+
+FEWEST_IMAGES_FOR_CUDA = 16
+"""A smaller job is over on the CPU before torch has loaded."""
+
+
+class Engine(Protocol):
+    """Finds plants in one (height, width, 3) 8-bit image. Any thread may call it."""
+
+    name: str
+    """The library and precision, for the record."""
+
+    def __call__(self, pixels: np.ndarray) -> Detections: ...
+
+
+def open_engine(model: Model, images: int) -> Engine:
+    """Return the fastest engine for a job of so many images, called from one thread a core."""
+    if images >= FEWEST_IMAGES_FOR_CUDA and (model.folder / WEIGHTS).is_file() and _has_cuda():
+        import torch
+
+        from wiltwatch.inference.torch_engine import TorchEngine, load_network
+
+        # Without Triton the selective scan visits the CPU, which a graph cannot capture.
+        graphs = model.card.architecture != "mamba" or find_spec("triton") is not None
+        return TorchEngine(load_network(model), torch.device("cuda"), torch.float16, graphs)
+    from wiltwatch.inference.cpu_engine import CpuEngine
+
+    return CpuEngine(model, workers=max(1, min(cores(), images)))
+
+
+def _has_cuda() -> bool:
+    """Ask the driver first, since importing torch takes longer than a small survey."""
+    if not all(find_spec(name) for name in ("torch", "torchvision", "timm", "safetensors")):
+        return False
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    if driver.cuInit(0) != 0:  # also when CUDA_VISIBLE_DEVICES is empty
+        return False
+    import torch
+
+    return torch.cuda.is_available()

@@ -1,0 +1,85 @@
+"""Images of any size, as overlapping windows that each answer for their own core."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from wiltwatch.boxes import Detections, Window, areas, centres
+from wiltwatch.inference.card import Card
+from wiltwatch.inference.decode import suppress
+from wiltwatch.inference.engine import Engine
+
+WINDOW = 1024
+MIN_MARGIN = 48
+_SLACK = 4
+"""Both windows report a plant this close to their seam, so that neither leaves it to the other."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Cores of one size, side by side, each seen with a margin of context all round."""
+
+    core_width: int
+    core_height: int
+    margin: int
+
+    @classmethod
+    def fit(cls, card: Card, width: int, height: int, window: int = WINDOW) -> Self:
+        """Divide an image evenly. Windows start on multiples of the network's coarsest stride."""
+        margin = round_up(max(MIN_MARGIN, 0.75 * card.box_pixels[2] * card.scale), card.multiple)
+        most = max(window - 2 * margin, 2 * margin)
+        sides = (round_up(n / math.ceil(n / most), card.multiple) for n in (width, height))
+        return cls(next(sides), next(sides), margin)
+
+    def windows(self, left: float, top: float, right: float, bottom: float) -> Iterator[Window]:
+        """Yield (column, row, width, height) of the windows whose cores meet a rectangle."""
+        width, height, margin = self.core_width, self.core_height, self.margin
+        rows = range(math.floor(top / height + 1e-6), math.ceil(bottom / height - 1e-6))
+        columns = range(math.floor(left / width + 1e-6), math.ceil(right / width - 1e-6))
+        for row, column in product(rows, columns):
+            x, y = column * width - margin, row * height - margin
+            yield x, y, width + 2 * margin, height + 2 * margin
+
+    def core(self, pixels: np.ndarray) -> np.ndarray:
+        """Return a window's pixels without the margin."""
+        return pixels[self.margin : -self.margin, self.margin : -self.margin]
+
+    def claim(self, found: Detections, window: Window) -> Detections:
+        """Keep what is centred in a window's core, in pixels of the whole image."""
+        inset, middle = self.margin - _SLACK, centres(found.boxes)
+        mine = found[((middle >= inset) & (middle < np.subtract(window[2:], inset))).all(axis=1)]
+        return mine.with_boxes(mine.boxes + window[:2] * 2)
+
+
+def round_up(length: float, multiple: int) -> int:
+    """Return the least multiple that is no smaller."""
+    return math.ceil(length / multiple) * multiple
+
+
+def detect_picture(
+    engine: Engine, card: Card, pixels: np.ndarray, size: tuple[int, int]
+) -> Detections:
+    """Find plants in pixels at the network's scale; boxes are for a picture of `size` (x, y)."""
+    height, width = pixels.shape[:2]
+    if max(height, width) <= WINDOW:
+        padded = (round_up(width, card.multiple), round_up(height, card.multiple))
+        found = engine(_cut(pixels, (0, 0, *padded)))
+    else:
+        tiling = Tiling.fit(card, width, height)
+        windows = tiling.windows(0, 0, width, height)
+        found = Detections.join([tiling.claim(engine(_cut(pixels, w)), w) for w in windows])
+        found = found[suppress(found)[0]]
+    found = found.with_boxes((found.boxes / ((width, height) * 2)).clip(0, 1) * (size * 2))
+    return found[areas(found.boxes) > 0]
+
+
+def _cut(pixels: np.ndarray, window: Window) -> np.ndarray:
+    x, y, width, height = window
+    part = pixels[max(y, 0) : y + height, max(x, 0) : x + width]
+    cut = np.zeros((height, width, 3), np.uint8)
+    cut[max(-y, 0) :, max(-x, 0) :][: part.shape[0], : part.shape[1]] = part
+    return cut

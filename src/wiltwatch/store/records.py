@@ -1,0 +1,83 @@
+"""The rows of a survey file. Geometry is in the survey's CRS, in metres."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+import shapely
+
+FORMAT_VERSION = 1
+SURVEY_FILE, TREES_CSV = "survey.gpkg", "trees.csv"
+STATES = {
+    "review": ("accepted", "rejected"),
+    "field": ("found", "not found", "sampled", "felled"),
+    "lab": ("positive", "negative"),
+    "change": ("new", "unchanged", "progressed", "gone", "not flown"),
+}
+"""The kinds of event that give a tree a state. Each kind keeps its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plants:
+    """Columns with one row a plant."""
+
+    ids: np.ndarray
+    outlines: np.ndarray
+    """Shapely polygons."""
+    classes: np.ndarray
+    """Class names."""
+    scores: np.ndarray
+    """From 0 to 1; NaN for a plant that a person added."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: np.ndarray | slice) -> Self:
+        return type(self)(*(getattr(self, column.name)[index] for column in fields(self)))
+
+    def centres(self) -> np.ndarray:
+        """Return (n, 2) east and north."""
+        return shapely.get_coordinates(shapely.centroid(self.outlines))
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Plants):
+    """Plants with the latest state of each kind, which is empty text if there is none."""
+
+    review: np.ndarray
+    field: np.ndarray
+    lab: np.ndarray
+    change: np.ndarray
+
+
+@dataclass(frozen=True)
+class Event:
+    """One record of what a person or a comparison found."""
+
+    kind: str
+    """A key of `STATES`, `threshold`, `undo`, or another kind that leaves the trees alone."""
+    tree: int | None = None
+    """None with an outline and a kind of `STATES` adds a tree, which gets its id when recorded."""
+    state: str = ""
+    class_name: str = ""
+    """Changes the tree's class."""
+    outline: shapely.Geometry | None = None
+    """Changes the tree's outline."""
+    details: dict[str, Any] = field(default_factory=dict)
+    batch: int = 0
+    """Set when recorded. Events of one batch are undone together."""
+    time: str = ""
+    """Set when recorded: ISO 8601, in UTC."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A north-up JPEG of the ground."""
+
+    jpeg: bytes
+    bounds: tuple[float, float, float, float]
+    """West, south, east and north."""
+
+
+OVERVIEW = 0
+"""The id of the picture that shows the whole survey; the others have their plant's."""

@@ -1,0 +1,207 @@
+"""An open survey: its layers, and the events that change its trees."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.store.geopackage import connect, from_blobs, to_blobs
+from wiltwatch.store.records import (
+    FORMAT_VERSION,
+    STATES,
+    SURVEY_FILE,
+    Event,
+    Picture,
+    Plants,
+    Trees,
+)
+from wiltwatch.store.trees import apply_events, listed, standing, tree_columns
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class Survey:
+    """Any thread may use it. Methods that take `ids` read only those plants."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path, self._file, self._lock = path, connection, threading.RLock()
+        rows = self.query("SELECT key, value FROM settings")
+        self.settings: dict[str, Any] = {key: json.loads(value) for key, value in rows}
+        if self.settings.get("format_version") != FORMAT_VERSION:
+            raise WiltwatchError(
+                f"{path} has format {self.settings.get('format_version')}, which this wiltwatch "
+                "does not know. Upgrade wiltwatch."
+            )
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        """Run one statement and return its rows."""
+        with self._lock:
+            try:
+                return self._file.execute(sql, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise self._unusable(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Make changes that are stored together, or not at all. Transactions may nest."""
+        with self._lock:
+            if self._file.in_transaction:
+                yield self._file
+                return
+            self.query("BEGIN IMMEDIATE")
+            try:
+                yield self._file
+                self._file.commit()
+            except sqlite3.DatabaseError as error:
+                raise self._unusable(error) from error
+            finally:
+                self._file.rollback()
+
+    def threshold(self) -> float:
+        """Return the score threshold now in force."""
+        moves = standing(self._events("kind IN ('threshold', 'undo')"))
+        return moves[-1].details["value"] if moves else self.settings["threshold"]
+
+    def detections(self, ids: Sequence[int] | None = None) -> Plants:
+        """Return the model's candidates, as it gave them."""
+        sql = "SELECT id, geom, class, score FROM detections"
+        rows = self.query(sql) if ids is None else self.query(f"{sql} WHERE fid {_AMONG}", _js(ids))
+        table = np.array(rows, object).reshape(-1, 4).T
+        return Plants(
+            table[0].astype(np.int64), from_blobs(table[1]), table[2], table[3].astype(float)
+        )
+
+    def events(self) -> list[Event]:
+        """Return the whole history, oldest first; `trees.standing` leaves out what was undone."""
+        return self._events("TRUE")
+
+    def candidates(self, ids: Sequence[int] | None = None) -> Trees:
+        """Return every detection and added tree with its states, listed or not."""
+        if ids is None:
+            return apply_events(self.detections(), standing(self.events()))
+        events = self._events(f"kind = 'undo' OR tree {_AMONG}", _js(ids))
+        return apply_events(self.detections(ids), standing(events))
+
+    def trees(self, ids: Sequence[int] | None = None) -> Trees:
+        """Return the current list."""
+        return listed(self.candidates(ids), self.threshold(), self.settings["look_alikes"])
+
+    def coverage(self) -> shapely.Geometry:
+        """Return the ground that was imaged and searched."""
+        rows = self.query("SELECT geom FROM coverage")
+        return shapely.MultiPolygon(list(from_blobs(blob for (blob,) in rows)))
+
+    def picture(self, key: int) -> Picture | None:
+        """Return a plant's picture, or the overview."""
+        rows = self.query("SELECT jpeg, west, south, east, north FROM pictures WHERE fid = ?", key)
+        return Picture(rows[0][0], rows[0][1:]) if rows else None
+
+    def record(self, events: Sequence[Event]) -> list[Event]:
+        """Append one batch of events and bring `trees` up to date. Returns them as stored."""
+        with self.transaction() as file:
+            ((batch,),) = self.query("SELECT batch + 1 FROM events ORDER BY fid DESC LIMIT 1") or [
+                (1,)
+            ]
+            time = datetime.now(UTC).isoformat(timespec="seconds")
+            stored = [replace(e, batch=batch, time=time) for e in self._with_ids(events)]
+            file.executemany(
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    (e.batch, e.time, e.kind, e.tree, e.state, e.class_name,
+                     None if e.outline is None else e.outline.wkt, json.dumps(e.details))
+                    for e in stored
+                ],
+            )  # fmt: skip
+            self._refresh(self._touched(stored))
+        return stored
+
+    def _with_ids(self, events: Sequence[Event]) -> Iterator[Event]:
+        """Check events, and number the trees that they add."""
+        ((last,),) = self.query(
+            "SELECT max(ifnull((SELECT max(fid) FROM detections), 0),"
+            " ifnull((SELECT max(tree) FROM events), 0))"
+        )
+        named = [event.tree for event in events if event.tree is not None]
+        known = set(self.candidates(named).ids.tolist())
+        for event in events:
+            if event.kind in STATES:
+                if event.state not in ("", *STATES[event.kind]):
+                    raise WiltwatchError(f"{event.state!r} is not a {event.kind} state.")
+                if event.tree is None and event.outline is not None and event.class_name:
+                    last += 1
+                    event = replace(event, tree=last)
+                elif event.tree not in known:
+                    raise WiltwatchError(f"{self.path} has no tree {event.tree}.")
+            yield event
+
+    def _touched(self, events: Sequence[Event]) -> list[int] | None:
+        """Return the trees that events may change, or nothing if that is any of them."""
+        ids = []
+        pending = list(events)
+        while pending:
+            event = pending.pop()
+            if event.kind == "threshold":
+                return None
+            if event.kind == "undo" and event.details["batch"] < event.batch:
+                pending += self._events("batch = ?", event.details["batch"])
+            elif event.kind in STATES and event.tree is not None:
+                ids.append(event.tree)
+        return ids
+
+    def _refresh(self, ids: list[int] | None) -> None:
+        """Rewrite the rows of `trees` for these ids, or else those that a new threshold moves."""
+        trees = self.trees(ids)
+        if ids is None:
+            present = np.array([row[0] for row in self.query("SELECT fid FROM trees")], np.int64)
+            ids = np.setxor1d(present, trees.ids).tolist()
+            trees = trees[np.isin(trees.ids, ids)]
+        self.query(f"DELETE FROM trees WHERE fid {_AMONG}", _js(ids))
+        ((srs_id,),) = self.query("SELECT srs_id FROM gpkg_contents WHERE table_name = 'trees'")
+        columns = tree_columns(trees, self.settings["crs"])
+        values = [trees.ids.tolist(), to_blobs(trees.outlines, srs_id)]
+        self._file.executemany(
+            f"INSERT INTO trees (fid, geom, {', '.join(columns)}) VALUES (?, ?{', ?' * len(columns)})",
+            zip(*values, *(column.tolist() for column in columns.values()), strict=True),
+        )
+
+    def _events(self, condition: str, *values: object) -> list[Event]:
+        rows = self.query(
+            "SELECT kind, tree, state, class, outline, details, batch, time FROM events "
+            f"WHERE {condition} ORDER BY fid",
+            *values,
+        )
+        return [
+            Event(
+                kind, tree, state, name, wkt and shapely.from_wkt(wkt), json.loads(details), *rest
+            )
+            for kind, tree, state, name, wkt, details, *rest in rows
+        ]
+
+    def _unusable(self, error: sqlite3.DatabaseError) -> WiltwatchError:
+        return WiltwatchError(
+            f"{self.path} cannot be used ({error}). It must be a survey that wiltwatch wrote, on "
+            "a disk with room, and not in the middle of an edit in a GIS."
+        )
+
+
+@contextmanager
+def open_survey(folder: str | Path) -> Iterator[Survey]:
+    """Open a survey's folder, or its survey.gpkg."""
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / SURVEY_FILE
+    if not path.is_file():
+        raise WiltwatchError(f"{path} does not exist. Give a folder that `wiltwatch survey` wrote.")
+    with closing(connect(path)) as connection:
+        yield Survey(path, connection)
+
+
+def _js(ids: Sequence[int]) -> str:
+    return json.dumps([int(one) for one in ids])

@@ -1,0 +1,69 @@
+"""The current list of trees, worked out from the detections and the events."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from wiltwatch.imagery.crs import WGS84, reproject
+from wiltwatch.store.records import STATES, Event, Plants, Trees
+
+
+def standing(events: Sequence[Event]) -> list[Event]:
+    """Return the events that have not been undone. Undoing an undo restores its batch."""
+    undone, kept = set(), []
+    for event in reversed(events):
+        if event.batch in undone:
+            continue
+        if event.kind == "undo":
+            undone.add(event.details["batch"])
+        else:
+            kept.append(event)
+    return kept[::-1]
+
+
+def apply_events(detections: Plants, events: Sequence[Event]) -> Trees:
+    """Return every detection and added tree, by id, as the standing `events` leave it."""
+    events = [event for event in events if event.kind in STATES]
+    added = np.setdiff1d(np.array([event.tree for event in events], np.int64), detections.ids)
+    ids = np.concatenate([detections.ids, added])
+    trees = Trees(
+        ids,
+        np.concatenate([detections.outlines, np.full(len(added), None)]),
+        np.concatenate([detections.classes, np.full(len(added), "", object)]),
+        np.concatenate([detections.scores, np.full(len(added), np.nan)]),
+        *(np.full(len(ids), "", object) for _ in STATES),
+    )[np.argsort(ids)]
+    rows = np.searchsorted(trees.ids, [event.tree or 0 for event in events])
+    for event, row in zip(events, rows, strict=True):
+        if event.state:
+            getattr(trees, event.kind)[row] = event.state
+        if event.class_name:
+            trees.classes[row] = event.class_name
+        if event.outline is not None:
+            trees.outlines[row] = event.outline
+    return trees[~shapely.is_missing(trees.outlines)]
+
+
+def listed(trees: Trees, threshold: float, look_alikes: Sequence[str]) -> Trees:
+    """Keep what passes the threshold or somebody has vouched for, unless it is ruled out."""
+    vouched = (trees.review == "accepted") | (trees.field != "") | (trees.lab != "")
+    wanted = (trees.scores >= threshold) | vouched | (trees.change != "")
+    return trees[wanted & (trees.review != "rejected") & ~np.isin(trees.classes, look_alikes)]
+
+
+def tree_columns(trees: Trees, crs: str) -> dict[str, np.ndarray]:
+    """Return the attributes of the `trees` layer and of trees.csv."""
+    centres = trees.centres()
+    lon, lat = reproject(centres, crs, WGS84).round(8).T
+    return {
+        "id": trees.ids,
+        "class": trees.classes,
+        "score": trees.scores,
+        "lon": lon,
+        "lat": lat,
+        "east": centres[:, 0].round(2),
+        "north": centres[:, 1].round(2),
+        "crown_m": np.sqrt(shapely.area(trees.outlines)).round(1),
+        **{kind: getattr(trees, kind) for kind in STATES},
+    }

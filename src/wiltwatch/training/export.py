@@ -1,0 +1,91 @@
+"""A trained network written as a model folder, with its ONNX checked against torch."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnxscript import ir
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.inference.card import ONNX, WEIGHTS, Card, Model
+from wiltwatch.inference.cpu_engine import CpuEngine
+from wiltwatch.inference.tiling import round_up
+from wiltwatch.inference.torch_engine import load_network
+from wiltwatch.networks.detector import Detector
+from wiltwatch.networks.scan_onnx import translation_table
+
+SCORE_TOLERANCE = 2e-3
+PIXEL_TOLERANCE = 0.1
+
+
+class _Exported(nn.Module):
+    def __init__(self, network: Detector) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        guesses = self.network(image)
+        return guesses.scores(), guesses.distances
+
+
+def write_model(folder: Path, card: Card, weights: dict[str, Tensor], example: np.ndarray) -> Model:
+    """Write the three files. `example` is a real picture on which the ONNX must agree."""
+    model = Model(folder, card)
+    card.write(folder)
+    (folder / WEIGHTS).write_bytes(save(weights))
+    network = _Exported(load_network(model)).eval()
+    _write_onnx(network, card.multiple, folder / ONNX)
+    check_onnx(model, network, example)
+    return model
+
+
+def check_onnx(model: Model, network: nn.Module, example: np.ndarray) -> None:
+    """Compare every cell's output, at a size other than the one that was traced."""
+    height, width = (round_up(side, model.card.multiple) for side in (224, 288))
+    pixels = np.pad(example, ((0, height), (0, width), (0, 0)), "wrap")[:height, :width].copy()
+    with torch.no_grad():
+        scores, distances = network(torch.from_numpy(pixels).permute(2, 0, 1)[None].float())
+    got_scores, got_distances = CpuEngine(model, workers=1, exact=True).raw(pixels)
+    if not (
+        np.allclose(got_scores, scores[0], rtol=0, atol=SCORE_TOLERANCE)
+        and np.allclose(got_distances, distances[0], rtol=SCORE_TOLERANCE, atol=PIXEL_TOLERANCE)
+    ):
+        raise WiltwatchError(
+            "The exported ONNX disagrees with the trained network, so no model was written. "
+            "Upgrade torch, onnxscript and openvino, and run the same command again."
+        )
+
+
+def _write_onnx(network: nn.Module, multiple: int, path: Path) -> None:
+    sides = {
+        axis: multiple * torch.export.Dim(name, min=2, max=512)
+        for axis, name in ((2, "rows"), (3, "columns"))
+    }
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network,
+                (torch.zeros(1, 3, 5 * multiple, 7 * multiple),),
+                input_names=["image"],
+                output_names=["scores", "distances"],
+                dynamic_shapes=(sides,),
+                custom_translation_table=translation_table(),
+                opset_version=18,
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        logger.setLevel(level)
+    assert program is not None
+    # The exporter notes a stack trace, with this computer's paths, on every node.
+    program.model.graph.metadata_props.clear()
+    for node in ir.traversal.RecursiveGraphIterator(program.model.graph):
+        node.metadata_props.clear()
+    program.save(path, external_data=False)

@@ -1,0 +1,96 @@
+"""One training run, from a data set to a model folder."""
+
+import hashlib
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wiltwatch.datasets.records import Dataset
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.evaluation.evaluate import evaluate
+from wiltwatch.files import require_new_folder, staged_folder
+from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.inference.card import Model
+from wiltwatch.progress import Progress
+from wiltwatch.tables import write_csv
+from wiltwatch.training.detection import DetectionTask
+from wiltwatch.training.device import choose_device, half_type
+from wiltwatch.training.export import write_model
+from wiltwatch.training.loop import fit
+from wiltwatch.training.plan import Plan, make_plan
+from wiltwatch.training.settings import TrainSettings
+from wiltwatch.training.start import first_network
+
+HISTORY = "history.csv"
+
+
+def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Progress) -> Model:
+    """Train on `train`, choose the weights and threshold on `val`, and never read `test`."""
+    require_new_folder(folder)
+    device = choose_device(settings.device)
+    plan = make_plan(settings, dataset)
+    record = _record(plan, dataset)
+    checkpoint = _checkpoint_path(folder, plan, record)
+    network = first_network(plan)
+    progress("Reading pictures", 0, plan.schedule.steps)
+    half = half_type(device) if settings.mixed_precision else None
+    state = fit(
+        network, DetectionTask(plan, dataset, device, half), plan.schedule, checkpoint, progress
+    )
+    progress("Exporting", state.step, state.step)
+    with staged_folder(folder) as staged:
+        first = dataset.splits["val"][0]
+        example = read_picture(first.image, plan.card.picture_scale(first.width, first.height))
+        model = write_model(staged, plan.card, state.best, example)
+        val = evaluate(model, dataset, "val", None, plan.card.resolution, progress).report
+        record |= {
+            "steps_run": state.step,
+            "best_step": state.history[-1 - state.stale()]["step"],
+            "seconds": round(state.seconds, 1),
+            "parameters": sum(tensor.numel() for tensor in network.parameters()),
+        }
+        card = msgspec.structs.replace(
+            plan.card, threshold=val.threshold, scores={"val": asdict(val)}, training=record
+        )
+        card.write(staged)
+        write_csv(
+            staged / HISTORY, list(state.history[0]), (list(r.values()) for r in state.history)
+        )
+    shutil.rmtree(checkpoint.parent)
+    return Model(folder, card)
+
+
+def _record(plan: Plan, dataset: Dataset) -> dict[str, Any]:
+    """Return what decides a run's result, without naming a path."""
+    digest = hashlib.sha256()
+    for sample in (*dataset.splits["train"], *dataset.splits["val"]):
+        digest.update(repr((sample.image.name, sample.image.stat().st_size)).encode())
+        digest.update(sample.boxes.tobytes() + sample.labels.tobytes())
+    return {
+        **asdict(plan.schedule),
+        "crop": plan.crop,
+        "box_loss": plan.box_loss,
+        "augmentation": asdict(plan.augmentation),
+        "start": plan.start.digest() if plan.start else plan.pretrained_backbone,
+        "teacher": plan.teacher and plan.teacher.digest(),
+        "pictures": len(dataset.splits["train"]),
+        "data": digest.hexdigest(),
+    }
+
+
+def _checkpoint_path(folder: Path, plan: Plan, record: dict[str, Any]) -> Path:
+    """Name the checkpoint for its settings and data, so that only the same run resumes it."""
+    home = folder.resolve().with_name(f"{folder.resolve().name}.training")
+    card = msgspec.structs.replace(plan.card, credit="", notes="")
+    path = (
+        home / f"{hashlib.sha256(msgspec.json.encode([card, record])).hexdigest()[:16]}.safetensors"
+    )
+    if any(other != path for other in home.glob("[!.]*")):
+        raise WiltwatchError(
+            f"{home} holds an unfinished run with other settings or data. Repeat that command to "
+            "resume it, or remove the folder to start afresh."
+        )
+    return path

@@ -1,0 +1,116 @@
+"""What a user can set for a training run. Importing this needs no torch."""
+
+import math
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from wiltwatch.errors import WiltwatchError
+
+CHOICES = {
+    "optimizer": ("adamw", "adam", "sgd"),
+    "schedule": ("cosine", "step"),
+    "box_loss": ("ciou", "giou"),
+}
+_RANGES = {
+    "resolution": (1e-5, 1e4),
+    "scale": (0.01, 4),
+    "crop": (64, 2048),
+    "batch": (2, 4096),
+    "epochs": (1, 10**6),
+    "steps": (1, 10**8),
+    "rate": (1e-8, 1),
+    "momentum": (0.01, 0.9999),
+    "weight_decay": (0, 1),
+    "patience": (0, 10**6),
+    "seed": (0, 2**32 - 1),
+}
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Strengths; 0 turns a step off. Chances are from 0 to 1."""
+
+    zoom: float = 0.25
+    """Scale varies by up to e to this power, either way."""
+    stretch: float = 0.1
+    rotate: float = 0.2
+    """Chance of turning by any angle."""
+    flip: bool = True
+    """Mirror and turn by right angles."""
+    mosaic: float = 0.15
+    hue: float = 5.0
+    """Degrees."""
+    saturation: float = 0.4
+    value: float = 0.3
+    contrast: float = 0.3
+    cast: float = 0.07
+    """Gain of each colour band, as between two flights."""
+    blur: float = 0.4
+    sharpen: float = 1.2
+    noise: float = 3.0
+    """Largest standard deviation, in grey levels."""
+
+    def __post_init__(self) -> None:
+        for name in (column.name for column in fields(self)):
+            value = getattr(self, name)
+            most = math.inf if name in ("hue", "noise") else 2
+            if not isinstance(value, int | float) or not 0 <= value <= most:
+                raise WiltwatchError(f"Augmentation {name} is {value!r}. Give 0 to {most}.")
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """What is left as None comes from the recipe, the starting model or the data set."""
+
+    architecture: str | None = None
+    attention: str | None = None
+    backbone: str | None = None
+    """For `mobile`, a timm network, whose pretrained weights are downloaded."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Further arguments of the architecture."""
+    recipe: str | None = None
+    start: str | Path | None = None
+    """A model to fine-tune. `mobile` starts from the bundled one unless told otherwise."""
+    scratch: bool = False
+    """Start from random weights."""
+    teacher: str | Path | None = None
+    """A larger model of the same architecture, classes and scale, to learn from as well."""
+    look_alikes: tuple[str, ...] = ()
+    """Classes that are learnt, but left out of surveys' trees and counts."""
+    resolution: float | None = None
+    """Metres a pixel of the data set's pictures."""
+    scale: float | None = None
+    """Pictures are resized by this before the network sees them."""
+    crop: int | None = None
+    batch: int | None = None
+    epochs: int | None = None
+    steps: int | None = None
+    """The length of the run in batches, in place of `epochs`."""
+    optimizer: str | None = None
+    rate: float | None = None
+    momentum: float | None = None
+    weight_decay: float | None = None
+    schedule: str | None = None
+    box_loss: str | None = None
+    patience: int = 10
+    """Stop after this many validations without a gain; 0 never stops early."""
+    seed: int = 0
+    augmentation: Augmentation = Augmentation()
+    device: str | None = None
+    mixed_precision: bool = True
+    credit: str = ""
+    """The source and terms of the training data, for the card."""
+    notes: str = ""
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not least <= value <= most:
+                raise WiltwatchError(f"{name} is {value:g}. Give {least:g} to {most:g}.")
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) is not None and value.lower() not in choices:
+                raise WiltwatchError(f"There is no {name} {value!r}. Use {', '.join(choices)}.")
+        if self.epochs and self.steps:
+            raise WiltwatchError("Give the length of the run in epochs or in steps, not both.")
+        if self.scratch and self.start:
+            raise WiltwatchError("Give either --from or --scratch, not both.")
