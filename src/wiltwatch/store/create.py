@@ -1,7 +1,7 @@
 """A new survey file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ import shapely
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.geopackage import connect
-from wiltwatch.store.records import FORMAT_VERSION, Picture, Plants
+from wiltwatch.store.records import FORMAT_VERSION, Event, Picture, Plants
+from wiltwatch.store.survey import insert_events
 from wiltwatch.store.trees import apply_events, listed, tree_columns
 
 _TABLES = """
@@ -44,13 +45,15 @@ def create_survey(
     coverage: shapely.Geometry,
     pictures: Mapping[int, Picture],
     settings: Mapping[str, Any],
+    events: Sequence[Event] = (),
 ) -> None:
-    """Write a survey with no events yet. `path` is a staging name: writing is not atomic.
+    """Write a survey. `path` is a staging name: writing is not atomic.
 
     `settings` holds at least `crs` (as WKT), `classes`, `look_alikes` and `threshold`.
+    `events`, which a comparison inherits, are stored as they are.
     """
     crs = settings["crs"]
-    trees = listed(apply_events(detections, []), settings["threshold"], settings["look_alikes"])
+    trees = listed(apply_events(detections, events), settings["threshold"], settings["look_alikes"])
     found = {"id": detections.ids, "class": detections.classes, "score": detections.scores}
     ground = shapely.get_parts(coverage)
     # `trees` comes first, since that is the layer which tools open unasked.
@@ -68,6 +71,7 @@ def create_survey(
             "INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?)",
             ((key, *picture.bounds, picture.jpeg) for key, picture in pictures.items()),
         )
+        insert_events(file, events)
         file.commit()
 
 

@@ -10,11 +10,13 @@ FORMAT_VERSION = 1
 SURVEY_FILE, TREES_CSV = "survey.gpkg", "trees.csv"
 STATES = {
     "review": ("accepted", "rejected"),
-    "field": ("found", "not found", "sampled", "felled"),
+    "field": ("found", "not found", "sampled", "felled", "still standing"),
     "lab": ("positive", "negative"),
     "change": ("new", "unchanged", "progressed", "gone", "not flown"),
 }
 """The kinds of event that give a tree a state. Each kind keeps its own."""
+INHERITED = 0
+"""The batch of the events that a comparison of two surveys starts with. It cannot be undone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,18 @@ class Trees(Plants):
     field: np.ndarray
     lab: np.ndarray
     change: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Areas:
+    """The compartments or plots by which trees are counted."""
+
+    names: np.ndarray
+    outlines: np.ndarray
+    """Valid shapely multipolygons."""
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 @dataclass(frozen=True)

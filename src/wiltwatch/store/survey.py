@@ -17,8 +17,10 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.geopackage import connect, from_blobs, to_blobs
 from wiltwatch.store.records import (
     FORMAT_VERSION,
+    INHERITED,
     STATES,
     SURVEY_FILE,
+    Areas,
     Event,
     Picture,
     Plants,
@@ -27,6 +29,14 @@ from wiltwatch.store.records import (
 from wiltwatch.store.trees import apply_events, listed, standing, tree_columns
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_AREAS_LAYER = (
+    "CREATE TABLE IF NOT EXISTS areas"
+    " (fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, geom MULTIPOLYGON, name TEXT)",
+    "INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)"
+    " SELECT 'areas', 'features', 'areas', srs_id FROM gpkg_contents WHERE table_name = 'trees'",
+    "INSERT OR IGNORE INTO gpkg_geometry_columns SELECT 'areas', 'geom', 'MULTIPOLYGON', srs_id,"
+    " 0, 0 FROM gpkg_contents WHERE table_name = 'trees'",
+)
 
 
 class Survey:
@@ -100,10 +110,40 @@ class Survey:
         rows = self.query("SELECT geom FROM coverage")
         return shapely.MultiPolygon(list(from_blobs(blob for (blob,) in rows)))
 
+    def areas(self) -> Areas:
+        """Return the areas that were last applied, if any."""
+        exists = self.query("SELECT 1 FROM sqlite_master WHERE name = 'areas'")
+        rows = self.query("SELECT name, geom FROM areas ORDER BY fid") if exists else []
+        names, blobs = np.array(rows, object).reshape(-1, 2).T
+        return Areas(names, from_blobs(blobs))
+
+    def set_areas(self, areas: Areas) -> None:
+        """Replace the areas."""
+        with self.transaction() as file:
+            for statement in (*_AREAS_LAYER, "DELETE FROM areas"):
+                file.execute(statement)
+            file.executemany(
+                "INSERT INTO areas (geom, name) VALUES (?, ?)",
+                zip(to_blobs(areas.outlines, self._srs_id()), areas.names, strict=True),
+            )
+            file.execute(
+                "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?"
+                " WHERE table_name = 'areas'",
+                shapely.total_bounds(areas.outlines).tolist(),
+            )
+
     def picture(self, key: int) -> Picture | None:
         """Return a plant's picture, or the overview."""
         rows = self.query("SELECT jpeg, west, south, east, north FROM pictures WHERE fid = ?", key)
         return Picture(rows[0][0], rows[0][1:]) if rows else None
+
+    def last_id(self) -> int:
+        """Return the highest id ever given, here or in the surveys that this one follows."""
+        return self.query(
+            "SELECT max(ifnull((SELECT max(fid) FROM detections), 0),"
+            " ifnull((SELECT max(tree) FROM events), 0), ?)",
+            self.settings.get("last_id", 0),
+        )[0][0]
 
     def record(self, events: Sequence[Event]) -> list[Event]:
         """Append one batch of events and bring `trees` up to date. Returns them as stored."""
@@ -113,26 +153,18 @@ class Survey:
             ]
             time = datetime.now(UTC).isoformat(timespec="seconds")
             stored = [replace(e, batch=batch, time=time) for e in self._with_ids(events)]
-            file.executemany(
-                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                [
-                    (e.batch, e.time, e.kind, e.tree, e.state, e.class_name,
-                     None if e.outline is None else e.outline.wkt, json.dumps(e.details))
-                    for e in stored
-                ],
-            )  # fmt: skip
+            insert_events(file, stored)
             self._refresh(self._touched(stored))
         return stored
 
     def _with_ids(self, events: Sequence[Event]) -> Iterator[Event]:
         """Check events, and number the trees that they add."""
-        ((last,),) = self.query(
-            "SELECT max(ifnull((SELECT max(fid) FROM detections), 0),"
-            " ifnull((SELECT max(tree) FROM events), 0))"
-        )
+        last = self.last_id()
         named = [event.tree for event in events if event.tree is not None]
         known = set(self.candidates(named).ids.tolist())
         for event in events:
+            if event.kind == "undo" and event.details["batch"] == INHERITED:
+                raise WiltwatchError("What came from the two compared surveys cannot be undone.")
             if event.kind in STATES:
                 if event.state not in ("", *STATES[event.kind]):
                     raise WiltwatchError(f"{event.state!r} is not a {event.kind} state.")
@@ -165,13 +197,16 @@ class Survey:
             ids = np.setxor1d(present, trees.ids).tolist()
             trees = trees[np.isin(trees.ids, ids)]
         self.query(f"DELETE FROM trees WHERE fid {_AMONG}", _js(ids))
-        ((srs_id,),) = self.query("SELECT srs_id FROM gpkg_contents WHERE table_name = 'trees'")
         columns = tree_columns(trees, self.settings["crs"])
-        values = [trees.ids.tolist(), to_blobs(trees.outlines, srs_id)]
+        values = [trees.ids.tolist(), to_blobs(trees.outlines, self._srs_id())]
+        names, marks = ", ".join(columns), ", ?" * len(columns)
         self._file.executemany(
-            f"INSERT INTO trees (fid, geom, {', '.join(columns)}) VALUES (?, ?{', ?' * len(columns)})",
+            f"INSERT INTO trees (fid, geom, {names}) VALUES (?, ?{marks})",
             zip(*values, *(column.tolist() for column in columns.values()), strict=True),
         )
+
+    def _srs_id(self) -> int:
+        return self.query("SELECT srs_id FROM gpkg_contents WHERE table_name = 'trees'")[0][0]
 
     def _events(self, condition: str, *values: object) -> list[Event]:
         rows = self.query(
@@ -201,6 +236,18 @@ def open_survey(folder: str | Path) -> Iterator[Survey]:
         raise WiltwatchError(f"{path} does not exist. Give a folder that `wiltwatch survey` wrote.")
     with closing(connect(path)) as connection:
         yield Survey(path, connection)
+
+
+def insert_events(file: sqlite3.Connection, events: Sequence[Event]) -> None:
+    """Append events as they are, unchecked and without touching `trees`."""
+    file.executemany(
+        "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (e.batch, e.time, e.kind, e.tree, e.state, e.class_name,
+             None if e.outline is None else e.outline.wkt, json.dumps(e.details))
+            for e in events
+        ),
+    )  # fmt: skip
 
 
 def _js(ids: Sequence[int]) -> str:

@@ -48,8 +48,14 @@ def apply_events(detections: Plants, events: Sequence[Event]) -> Trees:
 def listed(trees: Trees, threshold: float, look_alikes: Sequence[str]) -> Trees:
     """Keep what passes the threshold or somebody has vouched for, unless it is ruled out."""
     vouched = (trees.review == "accepted") | (trees.field != "") | (trees.lab != "")
-    wanted = (trees.scores >= threshold) | vouched | (trees.change != "")
+    known_before = (trees.change != "") & (trees.change != "new")
+    wanted = (trees.scores >= threshold) | vouched | known_before
     return trees[wanted & (trees.review != "rejected") & ~np.isin(trees.classes, look_alikes)]
+
+
+def present(trees: Trees) -> np.ndarray:
+    """Mark the listed trees that still stand, as far as is known: those to count and to visit."""
+    return (trees.change != "gone") & (trees.field != "not found") & (trees.field != "felled")
 
 
 def tree_columns(trees: Trees, crs: str) -> dict[str, np.ndarray]:

@@ -1,0 +1,1 @@
+"""From the map to the crews and back: areas, crew packs, results and changes."""

@@ -1,0 +1,93 @@
+"""What a comparison of two surveys found, read from the survey that it wrote."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from wiltwatch.store.records import STATES, Trees
+from wiltwatch.store.survey import Survey
+
+COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How far new trees stand from the nearest earlier one, on ground flown both times."""
+
+    trees: int
+    median_m: float
+    ninetieth_percentile_m: float
+    farthest_m: float
+    by_direction: dict[str, int]
+    """New trees by the point of the compass in which they lie from that earlier tree."""
+
+
+@dataclass(frozen=True)
+class ChangeSummary:
+    """Counts follow later reviews and results; the rest is as the comparison left it."""
+
+    old: str
+    new: str
+    """The names of the two surveys' folders."""
+    shift_m: tuple[float, float]
+    """East and north, from the old flight to the new."""
+    aligned: bool
+    """False if the surveys share too few trees for a shift to be measured."""
+    counts: dict[str, int]
+    """Trees in each change state."""
+    first_flown: int
+    """How many of the new trees are on ground that the old flight lacks."""
+    still_standing: list[int]
+    """The ids of trees that were recorded as felled, yet show in the new imagery."""
+    spread: Spread | None
+
+
+def change_summary(survey: Survey, trees: Trees | None = None) -> ChangeSummary | None:
+    """Return None unless `changes` wrote this survey."""
+    if (made := survey.settings.get("changes")) is None:
+        return None
+    trees = survey.trees() if trees is None else trees
+    counts, steps = Counter(trees.change), np.diff(spread_steps(survey, trees)[1], axis=1)[:, 0]
+    return ChangeSummary(
+        made["old"],
+        made["new"],
+        (made["shift_m"][0], made["shift_m"][1]),
+        made["aligned"],
+        {state: counts[state] for state in STATES["change"]},
+        int(_first_flown(survey, trees).sum()),
+        trees.ids[trees.field == "still standing"].tolist(),
+        _spread(steps) if len(steps) else None,
+    )
+
+
+def spread_steps(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of new trees, and (n, 2, 2) lines to each from the nearest earlier tree."""
+    centres = trees.centres()
+    earlier = centres[~np.isin(trees.change, ("", "new")) & (trees.field != "not found")]
+    new = np.flatnonzero(
+        (trees.change == "new") & (trees.field != "not found") & ~_first_flown(survey, trees)
+    )
+    index = shapely.STRtree(shapely.points(earlier))
+    asked, nearest = index.query_nearest(shapely.points(centres[new]), all_matches=False)
+    return new[asked], np.stack([earlier[nearest], centres[new[asked]]], axis=1)
+
+
+def compass_points(steps: np.ndarray) -> np.ndarray:
+    """Return the nearest of `COMPASS` to each step east and north."""
+    eighths = np.round(np.arctan2(steps[:, 0], steps[:, 1]) / (np.pi / 4)).astype(int)
+    return np.array(COMPASS, object)[eighths % 8]
+
+
+def _first_flown(survey: Survey, trees: Trees) -> np.ndarray:
+    rows = survey.query(
+        "SELECT tree FROM events WHERE kind = 'change' AND json_extract(details, '$.first_flown')"
+    )
+    return np.isin(trees.ids, [tree for (tree,) in rows])
+
+
+def _spread(steps: np.ndarray) -> Spread:
+    median, most, farthest = np.percentile(np.hypot(*steps.T), (50, 90, 100)).round(1).tolist()
+    ways = Counter(compass_points(steps))
+    return Spread(len(steps), median, most, farthest, {way: ways[way] for way in COMPASS})

@@ -1,0 +1,79 @@
+"""The Chinese for the words that the report, the review page and the crew pack share."""
+
+from typing import Literal
+
+Language = Literal["en", "zh"]
+
+CHINESE = {
+    # Kinds of event, and their states
+    "review": "审核",
+    "accepted": "已确认",
+    "rejected": "已排除",
+    "field": "现场",
+    "found": "已找到",
+    "not found": "未找到",
+    "sampled": "已取样",
+    "felled": "已伐除",
+    "still standing": "报伐仍在",
+    "lab": "检测",
+    "positive": "阳性",
+    "negative": "阴性",
+    "change": "变化",
+    "new": "新增",
+    "unchanged": "无变化",
+    "progressed": "加重",
+    "gone": "消失",
+    "not flown": "未航拍",
+    # Usual class names
+    "discoloured": "变色木",
+    "dead": "枯死木",
+    "infected": "染病木",
+    "healthy": "健康木",
+    "early": "早期",
+    "middle": "中期",
+    "late": "晚期",
+    # Headings
+    "id": "编号",
+    "tree": "树木",
+    "trees": "株数",
+    "class": "类别",
+    "score": "置信度",
+    "longitude": "经度",
+    "latitude": "纬度",
+    "east": "东坐标",
+    "north": "北坐标",
+    "crown (m)": "冠幅（米）",
+    "area": "区域",
+    "areas": "区域",
+    "outside the areas": "区域以外",
+    "hectares": "公顷",
+    "imaged": "航拍覆盖",
+    "trees per imaged hectare": "每航拍公顷株数",
+    "visited": "已核查",
+    "confirmed": "核实",
+    "extra": "补录",
+    "accuracy": "现场核实准确率",
+    "crew": "小组",
+    "order": "顺序",
+    "waypoint": "航点",
+    "result": "核查结果",
+    "date": "日期",
+    "note": "备注",
+    "status": "现状",
+    "spread": "扩散",
+    "zones": "作业区",
+    "felling zone": "伐除区",
+    "buffer zone": "缓冲区",
+    "radius (m)": "半径（米）",
+    "total": "合计",
+}
+
+
+def say(word: str, language: Language) -> str:
+    """Return a word in one language. One that is not known, such as a user's class, stays."""
+    return CHINESE.get(word, word) if language == "zh" else word
+
+
+def both(word: str) -> str:
+    """Return the English followed by the Chinese."""
+    return f"{word} {CHINESE[word]}" if word in CHINESE else word
