@@ -11,6 +11,8 @@ from wiltwatch.errors import WiltwatchError as WiltwatchError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from wiltwatch.api.compare import Predictions as Predictions
+    from wiltwatch.api.compare import compare_models as compare_models
     from wiltwatch.api.dataset import check_dataset as check_dataset
     from wiltwatch.api.dataset import cut_dataset as cut_dataset
     from wiltwatch.api.dataset import split_dataset as split_dataset
@@ -21,11 +23,15 @@ if TYPE_CHECKING:
     from wiltwatch.api.survey import run_survey as run_survey
     from wiltwatch.api.train import train_model as train_model
     from wiltwatch.store.survey import open_survey as open_survey
+    from wiltwatch.training.grid import Grid as Grid
     from wiltwatch.training.settings import TrainSettings as TrainSettings
 
 _HOMES = {
+    "Grid": "training.grid",
+    "Predictions": "api.compare",
     "TrainSettings": "training.settings",
     "check_dataset": "api.dataset",
+    "compare_models": "api.compare",
     "cut_dataset": "api.dataset",
     "evaluate_model": "api.evaluate",
     "list_models": "api.models",

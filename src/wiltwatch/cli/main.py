@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from wiltwatch import __version__
-from wiltwatch.cli import dataset, demo, evaluate, models, predict, survey, train
+from wiltwatch.cli import compare, dataset, demo, evaluate, models, predict, survey, train
 from wiltwatch.errors import WiltwatchError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     predict.predict,
     train.train,
     evaluate.evaluate,
+    compare.compare,
     models.models,
 ):
     app.command()(command)

@@ -1,8 +1,11 @@
-"""`wiltwatch train`."""
+"""`wiltwatch train`, and the training options that `compare` shares."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import fields
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,9 +19,7 @@ Count = int | None
 Number = float | None
 
 
-def train(
-    dataset: Annotated[Path, Argument(help="Labelled pictures: YOLO, VOC or COCO.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="A new folder.")],
+def _settings(
     arch: Annotated[Name, Option(help="See `wiltwatch models`; by default mobile.")] = None,
     attention: Annotated[Name, Option(help="se, ca, eca, cbam, simam, bot3, hybrid, none.")] = None,
     backbone: Annotated[Name, Option(help="A timm network to download, for mobile.")] = None,
@@ -54,6 +55,44 @@ def train(
     device: Annotated[Name, Option(help="cpu or cuda; by default a GPU if there is one.")] = None,
     mixed_precision: Annotated[bool, Option(help="Use 16 bits where that is faster.")] = True,
     credit: Annotated[str, Option(help="The data's source and terms, for the card.")] = "",
+) -> TrainSettings:
+    strengths, known = pairs(augment), [column.name for column in fields(Augmentation)]
+    if not strengths.keys() <= set(known):
+        raise WiltwatchError(f"--augment takes {', '.join(known)}.")
+    return TrainSettings(
+        architecture=arch, attention=attention, backbone=backbone, options=pairs(option),
+        recipe=recipe, start=start, scratch=scratch, teacher=teacher,
+        look_alikes=tuple(look_alike or ()), resolution=resolution, scale=scale, crop=crop,
+        batch=batch, epochs=epochs, steps=steps, optimizer=optimizer, rate=rate, momentum=momentum,
+        weight_decay=weight_decay, schedule=schedule, box_loss=box_loss, patience=patience,
+        seed=seed, augmentation=Augmentation(**strengths), device=device,
+        mixed_precision=mixed_precision, credit=credit,
+    )  # fmt: skip
+
+
+def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the training options in place of its `settings` parameter.
+
+    An option that the command defines itself is left to it.
+    """
+    own = inspect.signature(command).parameters
+    shared = {n: p for n, p in inspect.signature(_settings).parameters.items() if n not in own}
+
+    @wraps(command)
+    def with_settings(**given: Any) -> None:
+        command(settings=_settings(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [p for name, p in {**own, **shared}.items() if name != "settings"]
+    with_settings.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_settings.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_settings
+
+
+@takes_settings
+def train(
+    dataset: Annotated[Path, Argument(help="Labelled pictures: YOLO, VOC or COCO.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="A new folder.")],
+    settings: TrainSettings,
     json: JsonFlag = False,
 ) -> None:
     """Train a model on your own labels. Repeat the command to resume a stopped run.
@@ -64,18 +103,6 @@ def train(
     """
     from wiltwatch.api.train import train_model
 
-    strengths, known = pairs(augment), [column.name for column in fields(Augmentation)]
-    if not strengths.keys() <= set(known):
-        raise WiltwatchError(f"--augment takes {', '.join(known)}.")
-    settings = TrainSettings(
-        architecture=arch, attention=attention, backbone=backbone, options=pairs(option),
-        recipe=recipe, start=start, scratch=scratch, teacher=teacher,
-        look_alikes=tuple(look_alike or ()), resolution=resolution, scale=scale, crop=crop,
-        batch=batch, epochs=epochs, steps=steps, optimizer=optimizer, rate=rate, momentum=momentum,
-        weight_decay=weight_decay, schedule=schedule, box_loss=box_loss, patience=patience,
-        seed=seed, augmentation=Augmentation(**strengths), device=device,
-        mixed_precision=mixed_precision, credit=credit,
-    )  # fmt: skip
     with progress_bar() as progress:
         model = train_model(dataset, output, settings, progress=progress)
     if json:

@@ -1,0 +1,155 @@
+"""The figures of a comparison, a row for each kind of model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wiltwatch.evaluation.intervals import FEWEST_GROUPS, interval, resampled_ap50
+from wiltwatch.evaluation.strata import Stratum
+from wiltwatch.evaluation.trials import Trial, measure_speed
+from wiltwatch.inference.card import ONNX
+from wiltwatch.progress import Progress
+
+AT_THRESHOLD = ("precision", "recall", "f1")
+SHARES = (*AT_THRESHOLD, "ap50", "ap50_95")
+COSTS = ("parameters", "megabytes", "training_seconds", "epochs_to_converge")
+
+Figures = dict[str, float | None]
+"""By the names in `SHARES`, from 0 to 1, and in `COSTS`; None where it is not known."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A row's AP50 less the first row's, with its 95% interval."""
+
+    ap50: float
+    low: float | None
+    high: float | None
+    verdict: str
+    """`better`, `worse`, `within noise` or `too few groups`."""
+
+
+@dataclass(frozen=True)
+class RunScores:
+    """One seed and fold."""
+
+    model: str | None
+    seed: int | None
+    fold: int | None
+    threshold: float | None
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kind of model."""
+
+    name: str
+    start: str
+    mean: Figures
+    spread: Figures
+    """The standard deviation over the runs."""
+    fps: float | None
+    engine: str | None
+    gap: Gap | None
+    strata: dict[str, Figures]
+    runs: list[RunScores]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The table, and what to know when reading it."""
+
+    split: str
+    pictures: int
+    groups: int
+    rows: list[Row]
+    strata: dict[str, str]
+    """What each of the rows' strata holds."""
+    notes: list[str]
+
+
+def compare_trials(
+    trials: Mapping[str, Sequence[Trial]],
+    groups: Mapping[Path, int],
+    strata: Sequence[Stratum],
+    resolution: float | None,
+    progress: Progress,
+) -> list[Row]:
+    """Score each row, time its first model, and set it against the first row."""
+    rows: list[Row] = []
+    count, draws = len(set(groups.values())), []
+    for place, (name, own) in enumerate(trials.items()):
+        progress("Timing and resampling", place, len(trials))
+        runs = [_run_scores(trial) for trial in own]
+        mean, spread = _summary([run.figures for run in runs], (*SHARES, *COSTS))
+        if count >= FEWEST_GROUPS and len(trials) > 1:
+            draws.append(resampled_ap50(own, groups, place))
+        gap = None
+        if rows:
+            ahead = (mean["ap50"] or 0) - (rows[0].mean["ap50"] or 0)
+            gap = _gap(ahead, draws[-1] - draws[0] if draws else None, count)
+        first = own[0]
+        speed = first.model and measure_speed(first.model, first.samples, resolution)
+        parts = {
+            stratum.name: _summary(
+                [_shares(part) for part in map(stratum.narrow, own) if part], SHARES[:-1]
+            )[0]
+            for stratum in strata
+        }
+        fps, engine = speed or (None, None)
+        rows.append(Row(name, first.start(), mean, spread, fps, engine, gap, parts, runs))
+    return rows
+
+
+def cautions(rows: Sequence[Row], split: str) -> list[str]:
+    """Return what could mislead a reader of this table."""
+    notes = []
+    if warm := [f"{r.name} ({r.start})" for r in rows if r.start not in ("random", "unknown")]:
+        notes.append(
+            f"Not trained from random weights alone: {'; '.join(warm)}. Earlier training helps "
+            "them, may have included these very pictures, and is not in the training time. Add "
+            "--scratch to compare architectures alone."
+        )
+    if len(rows) > 1 and any(len({run.seed for run in row.runs}) == 1 for row in rows):
+        notes.append("Where a row has one seed, the interval leaves out the luck of its training.")
+    if split == "val":
+        notes.append("Weights and thresholds are chosen on these pictures, which flatters scores.")
+    if blind := [row.name for row in rows if row.mean["f1"] is None]:
+        notes.append(
+            f"No threshold, and so no P, R or F1, for {', '.join(blind)}: add predictions for the "
+            "val pictures under the same name."
+        )
+    return notes
+
+
+def _gap(ahead: float, resampled: np.ndarray | None, groups: int) -> Gap:
+    if resampled is None:
+        return Gap(ahead, None, None, "too few groups")
+    low, high = interval(resampled, groups)
+    return Gap(ahead, low, high, "better" if low > 0 else "worse" if high < 0 else "within noise")
+
+
+def _shares(trial: Trial) -> Figures:
+    scores = vars(trial.matches.mean_scores(trial.threshold or 0))
+    unknown = AT_THRESHOLD if trial.threshold is None else ()
+    return {key: None if key in unknown else scores[key] for key in SHARES}
+
+
+def _run_scores(trial: Trial) -> RunScores:
+    model, training = trial.model, trial.training
+    size = model.file(ONNX).stat().st_size / 1e6 if model else None
+    costs = (training.get("parameters"), size, training.get("seconds"), trial.epochs_to_converge())
+    figures = _shares(trial) | dict(zip(COSTS, costs, strict=True))
+    folder = str(model.folder) if model else None
+    return RunScores(folder, training.get("seed"), trial.fold, trial.threshold, figures)
+
+
+def _summary(runs: Sequence[Figures], keys: Iterable[str]) -> tuple[Figures, Figures]:
+    known = {key: [v for run in runs if (v := run[key]) is not None] for key in keys}
+    return (
+        {key: float(np.mean(v)) if v else None for key, v in known.items()},
+        {key: float(np.std(v, ddof=1)) if len(v) > 1 else None for key, v in known.items()},
+    )

@@ -1,0 +1,49 @@
+"""Whether a gap in AP50 is beyond noise: a paired bootstrap over groups of pictures, and seeds."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from wiltwatch.evaluation.metrics import Matches
+from wiltwatch.evaluation.trials import Trial
+
+RESAMPLES = 1000
+FEWEST_GROUPS = 5
+
+
+def weighted_ap50(matches: Matches, weights: np.ndarray | None = None) -> float:
+    """Return AP50 with each picture repeated so many times; NaN if that leaves no box."""
+    boxes = matches.truths.sum(axis=0) if weights is None else weights @ matches.truths
+    each = [matches.precision_by_recall(c, 0, weights).mean() for c in boxes.nonzero()[0].tolist()]
+    return float(np.mean(each)) if each else np.nan
+
+
+def resampled_ap50(trials: Sequence[Trial], groups: Mapping[Path, int], row: int) -> np.ndarray:
+    """Return a row's mean AP50 in each resample.
+
+    Every row gets the same draws of groups, which pairs them, and its own draws of seeds.
+    """
+    names, numbers = np.unique(list(groups.values()), return_inverse=True)
+    number = dict(zip(groups, numbers, strict=True))
+    shares = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), shares, RESAMPLES)
+    by_seed = defaultdict(list)
+    for trial in trials:
+        members = np.array([number[sample.image] for sample in trial.samples])
+        scores = [weighted_ap50(trial.matches, draw[members]) for draw in draws]
+        by_seed[trial.training.get("seed")].append(scores)
+    seeds = np.array(
+        [np.ma.masked_invalid(folds).mean(axis=0).filled(np.nan) for folds in by_seed.values()]
+    )
+    chosen = np.random.default_rng([1, row]).integers(len(seeds), size=seeds.shape)
+    return np.take_along_axis(seeds, chosen, axis=0).mean(axis=0)
+
+
+def interval(gaps: np.ndarray, groups: int) -> tuple[float, float]:
+    """Return a 95% percentile interval, widened as Student's t is, since sites are few."""
+    tail = stats.norm.sf(np.sqrt(groups / (groups - 1)) * stats.t.isf(0.025, groups - 1))
+    low, high = np.nanquantile(gaps, [tail, 1 - tail])
+    return float(low), float(high)

@@ -1,0 +1,33 @@
+"""Cross-validation that keeps groups whole. Importing this needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wiltwatch.datasets.records import Dataset, Sample
+from wiltwatch.datasets.split import share_out
+from wiltwatch.errors import WiltwatchError
+
+
+def pooled(dataset: Dataset) -> list[Sample]:
+    """Return the pictures that folds are made of, each once: never those of `test`."""
+    both = (*dataset.splits["train"], *dataset.splits["val"])
+    return list({sample.image: sample for sample in both}.values())
+
+
+def make_folds(dataset: Dataset, groups: Sequence[int], count: int) -> list[Dataset]:
+    """Return data sets whose `val` splits share out the pool. `groups` numbers its pictures."""
+    pool = pooled(dataset)
+    if len(set(groups)) < count:
+        raise WiltwatchError(
+            f"The train and val pictures of {dataset.root} form {len(set(groups))} group(s), too "
+            f"few for {count} folds. Ask for fewer folds."
+        )
+    parts = share_out([sample.labels for sample in pool], groups, [1] * count)
+    folds = []
+    for fold in range(count):
+        val = [sample for sample, part in zip(pool, parts, strict=True) if part == fold]
+        train = [sample for sample, part in zip(pool, parts, strict=True) if part != fold]
+        if not any(len(sample.boxes) for sample in val):
+            raise WiltwatchError(f"Fold {fold + 1} of {dataset.root} has no boxes. Ask for fewer.")
+        folds.append(replace(dataset, splits=dataset.splits | {"train": train, "val": val}))
+    return folds
