@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from wiltwatch.api.evaluate import evaluate_model as evaluate_model
     from wiltwatch.api.models import list_models as list_models
     from wiltwatch.api.predict import predict_images as predict_images
+    from wiltwatch.api.report import write_report as write_report
+    from wiltwatch.api.review import relink_imagery as relink_imagery
+    from wiltwatch.api.review import serve_review as serve_review
+    from wiltwatch.api.review import start_labelling as start_labelling
     from wiltwatch.api.survey import run_survey as run_survey
     from wiltwatch.api.train import train_model as train_model
     from wiltwatch.store.survey import open_survey as open_survey
@@ -37,10 +41,14 @@ _HOMES = {
     "list_models": "api.models",
     "open_survey": "store.survey",
     "predict_images": "api.predict",
+    "relink_imagery": "api.review",
     "run_demo": "api.demo",
     "run_survey": "api.survey",
+    "serve_review": "api.review",
     "split_dataset": "api.dataset",
+    "start_labelling": "api.review",
     "train_model": "api.train",
+    "write_report": "api.report",
 }
 
 

@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from wiltwatch import __version__
-from wiltwatch.cli import compare, dataset, demo, evaluate, models, predict, survey, train
+from wiltwatch.cli import (
+    compare,
+    dataset,
+    demo,
+    evaluate,
+    models,
+    predict,
+    report,
+    review,
+    survey,
+    train,
+)
 from wiltwatch.errors import WiltwatchError
 
 app = typer.Typer(
@@ -20,6 +31,8 @@ app = typer.Typer(
 for command in (
     demo.demo,
     survey.survey,
+    review.review,
+    report.report,
     predict.predict,
     train.train,
     evaluate.evaluate,

@@ -1,0 +1,100 @@
+"""Where a survey's imagery is now."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.imagery.crs import reproject
+from wiltwatch.imagery.mosaic import Mosaic, open_mosaic
+from wiltwatch.imagery.raster import Raster, describe, find_rasters
+from wiltwatch.store.records import Event
+from wiltwatch.store.survey import Survey
+from wiltwatch.web.events import in_force
+
+
+def imagery_record(raster: Raster, folder: Path) -> dict[str, Any]:
+    """Return what a survey in `folder` keeps about one of its rasters."""
+    path, folder = raster.path.resolve(), folder.resolve()
+    relative = Path(os.path.relpath(path, folder)) if path.drive == folder.drive else None
+    return {
+        "path": str(path),
+        "relative_path": relative and relative.as_posix(),
+        "bytes": path.stat().st_size,
+        "width": raster.width,
+        "height": raster.height,
+    }
+
+
+def imagery_names(survey: Survey) -> list[str]:
+    """Return the rasters' file names, whichever system the survey was made on."""
+    return [_name(record) for record in _records(survey)]
+
+
+@contextmanager
+def open_imagery(survey: Survey, resolution: float | None = None) -> Iterator[Mosaic]:
+    """Open the rasters that a survey was made from, or say how to relink them."""
+    paths = [_find(survey, record) for record in _records(survey)]
+    with open_mosaic(paths, resolution, *_given(survey)) as mosaic:
+        yield mosaic
+
+
+def relink(survey: Survey, places: Sequence[Path]) -> None:
+    """Record where the rasters have moved to: `places` are the files, or folders that hold them."""
+    offered = []
+    for path in find_rasters(places):
+        with suppress(WiltwatchError):  # a folder may hold elevation models too
+            offered.append(describe(path, *_given(survey)))
+    ground, records = survey.coverage(), []
+    for record in _records(survey):
+        fits = [raster for raster in offered if _fits(raster, record, survey, ground)]
+        # Another season's flight may have the same grid, so a name or a size must agree too.
+        named = [raster for raster in fits if raster.path.name == _name(record)]
+        sized = [raster for raster in fits if raster.path.stat().st_size == record["bytes"]]
+        likely = [raster for raster in named if raster in sized] or named or sized
+        if not likely:
+            raise WiltwatchError(
+                f"{', '.join(map(str, places))} does not hold {_name(record)} ({record['width']:,} "
+                f"by {record['height']:,} pixels), which {survey.path} was made from. Give that "
+                "file or its folder; a re-exported copy must keep its name."
+            )
+        offered.remove(likely[0])
+        records.append(imagery_record(likely[0], survey.path.parent))
+    if records != _records(survey):
+        survey.record([Event("imagery", details={"imagery": records})])
+
+
+def _records(survey: Survey) -> list[dict[str, Any]]:
+    moves = in_force(survey, "imagery")
+    return (moves[-1].details if moves else survey.settings).get("imagery", [])
+
+
+def _given(survey: Survey) -> tuple[list[str] | None, str | None]:
+    return survey.settings.get("given_bands"), survey.settings.get("given_crs")
+
+
+def _name(record: dict[str, Any]) -> str:
+    return record["path"].replace("\\", "/").rpartition("/")[2]
+
+
+def _find(survey: Survey, record: dict[str, Any]) -> Path:
+    folder, name = survey.path.parent, _name(record)
+    places = [folder / (record["relative_path"] or name), Path(record["path"]), folder / name]
+    for path in places:
+        if path.is_file() and path.stat().st_size == record["bytes"]:
+            return path
+    raise WiltwatchError(
+        f"{record['path']} has been moved or changed. Say where it is now with: "
+        f'wiltwatch review "{folder}" --imagery FILE'
+    )
+
+
+def _fits(raster: Raster, record: dict[str, Any], survey: Survey, ground: shapely.Geometry) -> bool:
+    if (raster.width, raster.height) != (record["width"], record["height"]):
+        return False
+    edge = reproject(raster.outline(), raster.crs, survey.settings["crs"])
+    return ground.intersects(shapely.MultiPoint(edge).convex_hull)
