@@ -107,7 +107,7 @@ def _values(texts: Names, kind: type = str) -> list[Any]:
 
 
 def _options(texts: Names) -> dict[str, list[Any]]:
-    options = defaultdict(list)
+    options: dict[str, list[Any]] = defaultdict(list)
     for text in texts or ():
         for name, values in pairs([text.replace("=", "=[", 1) + "]" * ("=" in text)]).items():
             options[name] += values

@@ -16,7 +16,7 @@ from wiltwatch.tables import write_csv
 
 PICTURES = ("pr.png", "ap50.png", "loss.png", *(f"{name}.jpg" for name in NAMES))
 MOST_SIDE_BY_SIDE = 8
-_EXAMPLES, _SHOWN_PIXELS, _CROWNS_ACROSS = 3, 1024, 6
+_EXAMPLES, _SHOWN_PIXELS, _CROWNS_ACROSS = 3, 1024, 3
 _RECALLS = np.linspace(0, 1, 101)
 
 Trials = Mapping[str, Sequence[Trial]]

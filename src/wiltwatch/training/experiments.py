@@ -76,8 +76,9 @@ def _fingerprint(plan: Plan, settings: TrainSettings, dataset: Dataset) -> str:
     """Spelling out a default changes nothing, so that a wider grid finds its earlier runs."""
     card = plan.card
     kind = type(create_network(card.architecture, len(card.classes), card.options))
-    defaults = inspect.signature(kind).parameters
-    options = {key: value for key, value in card.options.items() if value != defaults[key].default}
+    defaults = {key: one.default for key, one in inspect.signature(kind).parameters.items()}
+    defaults["attention"] = defaults.get("attention") or "none"
+    options = {key: value for key, value in card.options.items() if value != defaults[key]}
     card = msgspec.structs.replace(card, options=options, credit="", notes="")
     decisive = [card, _record(plan, dataset), settings.mixed_precision]
     return hashlib.sha256(msgspec.json.encode(decisive, order="sorted")).hexdigest()[:10]
