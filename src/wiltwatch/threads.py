@@ -1,11 +1,14 @@
 """Work spread over the cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 import cv2
+
+from wiltwatch.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,7 +19,9 @@ def cores() -> int:
     return cv2.getNumberOfCPUs()
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
     """Yield results in order, from one thread a core that run only a little way ahead."""
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(cores())
@@ -29,3 +34,15 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress
+) -> list[Result]:
+    """Return `work` of each item, in order. An error or an interrupt drops the rest."""
+    results = []
+    with closing(in_threads(work, items)) as stream:
+        for result in stream:
+            results.append(result)
+            progress(label, len(results), len(items))
+    return results

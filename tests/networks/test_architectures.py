@@ -16,7 +16,7 @@ from wiltwatch.networks.mamba import Mamba
 from wiltwatch.networks.vss import GatedPerceptron
 from wiltwatch.networks.yolov5 import YoloV5s, YoloV5sHybrid, focus
 
-MAMBA_YOLO = {"attention": None, "separable": False, "states": 16}
+MAMBA_YOLO = {"attention": None, "separable": False, "states": 16, "wide": False}
 
 
 def parameters(network):

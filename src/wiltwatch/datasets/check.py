@@ -18,9 +18,9 @@ from wiltwatch.datasets.figures import (
 )
 from wiltwatch.datasets.labels import picture_problem
 from wiltwatch.datasets.records import Dataset, Problem, Sample
-from wiltwatch.datasets.workers import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.progress import Progress, silent
+from wiltwatch.threads import map_threads
 
 MAX_BLUR = 2.0
 """Pixels of blur from which a picture is reported."""

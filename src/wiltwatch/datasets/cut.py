@@ -16,10 +16,10 @@ from PIL import Image
 from wiltwatch.datasets.crowns import Crowns
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.datasets.split import share_out
-from wiltwatch.datasets.workers import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.mosaic import Mosaic
 from wiltwatch.progress import Progress
+from wiltwatch.threads import map_threads
 
 _MIN_VISIBLE = 0.2  # of a crown's area, for the tile to get a box
 _MIN_IMAGED = 0.5  # of a box or a background tile

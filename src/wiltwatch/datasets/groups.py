@@ -9,9 +9,9 @@ from typing import Literal
 
 from wiltwatch.datasets.duplicates import find_copies, fingerprint, joined, read_grey
 from wiltwatch.datasets.records import Sample
-from wiltwatch.datasets.workers import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.progress import Progress, silent
+from wiltwatch.threads import map_threads
 
 GroupBy = Literal["auto", "prefix", "folder", "picture"]
 

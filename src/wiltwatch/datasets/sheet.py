@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from wiltwatch.datasets.check import CheckReport
 from wiltwatch.datasets.records import Dataset, Sample
-from wiltwatch.datasets.workers import map_threads
 from wiltwatch.imagery.pictures import read_picture
 from wiltwatch.progress import Progress, silent
+from wiltwatch.threads import map_threads
 
 _CELL, _GAP, _CAPTION, _HEADING = 224, 8, 20, 36
 _COLUMNS = 6

@@ -9,8 +9,8 @@ from pathlib import Path
 import yaml
 
 from wiltwatch.datasets.records import Dataset, Sample
-from wiltwatch.datasets.workers import map_threads
 from wiltwatch.progress import Progress, silent
+from wiltwatch.threads import map_threads
 
 
 def write_dataset(

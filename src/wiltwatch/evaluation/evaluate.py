@@ -52,7 +52,7 @@ def evaluate(
     samples, classes = dataset.splits[split], dataset.classes
     if not any(len(sample.boxes) for sample in samples):
         raise WiltwatchError(f"The {split} split of {dataset.root} has no boxes to score against.")
-    found = list(detect_files(model, [sample.image for sample in samples], resolution, progress))
+    found = detect_files(model, [sample.image for sample in samples], resolution, progress)
     matches = Matches.of(found, samples, len(classes))
     threshold = matches.best_threshold() if threshold is None else threshold
     counts, misses, alarms = confusions(found, samples, len(classes), threshold)

@@ -48,7 +48,7 @@ class Mosaic:
         self.transform = Affine(size, 0, origin[0] * size, 0, -size, -origin[1] * size)
         self.width, self.height = np.ceil(edge.max(axis=0) - origin).astype(int).tolist()
         self._sources = [
-            Source(Chunks(raster, tuple(size / pixel), files), self.crs, self.transform)
+            Source(Chunks(raster, self._shrink(raster, pixel), files), self.crs, self.transform)
             for raster, pixel in zip(rasters, pixels, strict=True)
         ]
         self.footprints = np.array([source.bounds for source in self._sources])
@@ -77,6 +77,18 @@ class Mosaic:
         if canvas is None:
             return np.zeros((height, width, 3), np.uint8), np.zeros((height, width), bool)
         return cv2.cvtColor(canvas, cv2.COLOR_RGBA2RGB), cv2.extractChannel(canvas, 3) > 127
+
+    def _shrink(self, raster: Raster, pixel: np.ndarray) -> tuple[float, float]:
+        """Return how far a raster may be shrunk before it is warped onto the grid.
+
+        One that is twice as fine and cropped by an odd number of pixels is left whole: the warp
+        then averages the very pixels that it would without the crop.
+        """
+        halves = np.array((~self.transform @ raster.transform)[:6]) * 2
+        exact = raster.crs == self.crs and np.allclose(halves, halves.round(), 0, 1e-3)
+        if exact and np.allclose(self.resolution / pixel, 2) and (halves[[2, 5]].round() % 2).any():
+            return 1, 1
+        return tuple(self.resolution / pixel)
 
     def _under(self, window: Window) -> list[int]:
         column, row, width, height = window

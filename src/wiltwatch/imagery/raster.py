@@ -144,7 +144,7 @@ def _band_names(path: Path, file: DatasetReader, given: Sequence[str] | None) ->
     if given:
         if len(given) != file.count:
             raise WiltwatchError(
-                f"--bands names {len(given)} bands but {path} has {file.count}. Name each, in order."
+                f"--bands names {len(given)} bands but {path} has {file.count}. Name them all."
             )
         names = [_known(name) for name in given]
     else:

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 FULL_SCALES = (1, 255, 1023, 4095, 10_000, 16_383, 65_535)
-DARKEST_PICTURE = 0.16
-"""A median under this share of white means linear values, such as reflectance."""
+DARKEST_PICTURE, DARKEST_UNKNOWN = 0.16, 0.3
+"""A median under this share of white means linear values, such as reflectance. The bar is higher
+where the brightest values fit no usual full scale."""
 MID_GREY, GAMMA = 0.18, 2.2
 
 
@@ -25,8 +26,9 @@ class Tone:
         median, top = np.percentile(values, [50, 99.99]) if values.size else (0, 0)
         if median <= 0:
             return cls()
-        white = next((full for full in FULL_SCALES if 0.75 * full <= top <= 1.02 * full), top)
-        if median < DARKEST_PICTURE * white:
+        usual = [full for full in FULL_SCALES if 0.75 * full <= top <= 1.02 * full]
+        white, darkest = (usual[0], DARKEST_PICTURE) if usual else (top, DARKEST_UNKNOWN)
+        if median < darkest * white:
             return cls(float(median / MID_GREY), linear=True)
         return cls(float(white))
 

@@ -8,8 +8,8 @@ import numpy as np
 from wiltwatch.boxes import Detections, iou, touching_pairs
 
 MIN_SCORE = 0.03
-"""Cells below this are dropped; everything above is stored, so the threshold can move later."""
-SAME_PLANT_IOU = 0.45
+"""Cells below this are dropped. All other plants are stored, so the threshold can move."""
+SAME_PLANT_IOU = 0.5
 """Boxes that overlap by more are one plant."""
 
 
@@ -33,11 +33,20 @@ def decode(scores: np.ndarray, distances: np.ndarray, cells: np.ndarray) -> Dete
 
 
 def merge(found: Detections) -> Detections:
-    """Weighted non-maximum suppression: average each plant's boxes by their scores."""
+    """Weighted non-maximum suppression: average each plant's boxes by their scores.
+
+    A plant's score is the mean of its best two cells, which depends less than the best alone on
+    where the cells happen to fall.
+    """
     kept, owner = suppress(found)
     weight = found.scores.astype(np.float64)
     sums = [np.bincount(owner, weight * side, len(kept)) for side in found.boxes.T]
-    return found[kept].with_boxes((np.array(sums) / np.bincount(owner, weight, len(kept))).T)
+    boxes = (np.array(sums) / np.bincount(owner, weight, len(kept))).T
+    weight[kept] = 0
+    second = np.zeros(len(kept))
+    np.maximum.at(second, owner, weight)
+    plants = Detections(boxes, (found.scores[kept] + second) / 2, found.labels[kept])
+    return plants[suppress(plants)[0]]  # averaging can draw two boxes together
 
 
 def suppress(found: Detections) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """A model run over picture files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from wiltwatch.boxes import Detections
@@ -10,13 +10,13 @@ from wiltwatch.inference.card import MAX_SCALE, Model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture
 from wiltwatch.progress import Progress, silent
-from wiltwatch.threads import in_threads
+from wiltwatch.threads import map_threads
 
 
 def detect_files(
     model: Model, paths: Sequence[Path], resolution: float | None, progress: Progress = silent
-) -> Iterator[Detections]:
-    """Yield every candidate in each picture. `resolution` is theirs, in metres, where known."""
+) -> list[Detections]:
+    """Return every candidate in each picture. `resolution` is theirs, in metres, where known."""
     card = model.card
     engine = open_engine(model, len(paths))
 
@@ -30,6 +30,4 @@ def detect_files(
             )
         return detect_picture(engine, card, read_picture(path, scale), size)
 
-    for done, found in enumerate(in_threads(detect, paths), 1):
-        progress("Detecting", done, len(paths))
-        yield found
+    return map_threads(detect, paths, "Detecting", progress)

@@ -100,4 +100,8 @@ def _plants(guesses: Tensor, cells: Tensor) -> Tensor:
     owner[kept] = torch.arange(len(kept), device=owner.device)
     weighted = torch.column_stack([boxes * scores[:, None], scores])
     sums = weighted.new_zeros(len(kept), 5).index_add_(0, owner, weighted)
-    return torch.cat([sums[:, :4] / sums[:, 4:], rows[kept, 4:]], dim=1)
+    others = scores.index_fill(0, kept, 0)
+    second = scores.new_zeros(len(kept)).scatter_reduce_(0, owner, others, "amax")
+    boxes, scores = sums[:, :4] / sums[:, 4:], (scores[kept] + second) / 2
+    plants = torch.column_stack([boxes, scores, rows[kept, 5]])
+    return plants[torchvision.ops.nms(boxes, scores, SAME_PLANT_IOU)]

@@ -70,7 +70,7 @@ def cbam(channels: int) -> ChannelThenSpace:
 
 
 def hybrid(channels: int) -> ChannelThenSpace:
-    """CBAM with a rectified 1-D convolution for its perceptron (Liu et al. 2023)."""
+    """CBAM with a rectified 1-D convolution for its perceptron, from the tomato paper."""
     across = _AcrossChannels(channels)
     # Pooled features are mostly positive, so a negative start would leave the ReLU dead for good.
     nn.init.constant_(across.conv.weight, 1 / across.conv.weight.numel())

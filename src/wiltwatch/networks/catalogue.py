@@ -30,10 +30,10 @@ ARCHITECTURES = {
     architecture.name: architecture
     for architecture in (
         Architecture("mobile", "detect", 340_293, "Small and fast; the default", "mobile.Mobile"),
-        Architecture("mamba", "detect", 0, "State-space backbone and neck", "mamba.Mamba"),
+        Architecture("mamba", "detect", 5_893_565, "State-space backbone and neck", "mamba.Mamba"),
         Architecture("yolov5s", "detect", 7_063_542, "YOLOv5s with anchors", "yolov5.YoloV5s"),
         Architecture(
-            "yolov5s-hybrid", "detect", 0, "With hybrid attention", "yolov5.YoloV5sHybrid"
+            "yolov5s-hybrid", "detect", 7_063_851, "With hybrid attention", "yolov5.YoloV5sHybrid"
         ),
     )
 }

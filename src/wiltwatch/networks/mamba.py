@@ -1,4 +1,4 @@
-"""`mamba`: the state-space detector of Bai et al. (2025)."""
+"""`mamba`: the state-space detector of the Mamba pine wilt paper."""
 
 from collections.abc import Callable
 from functools import partial
@@ -36,6 +36,8 @@ class Mamba(Detector):
         neck: "pafpn", or "none" to put the heads straight on the backbone.
         separable: Whether the neck's 3x3 convolutions are depthwise separable.
         states: The size of each channel's state in a scan. 16 gives the paper's parameter count.
+        wide: Whether the perceptrons at stride 32 are 4 times their input, not 8/3. This puts the
+            parameters that a small state saves where they cost the least time.
     """
 
     strides = STRIDES
@@ -49,11 +51,15 @@ class Mamba(Detector):
         neck: str | None = "pafpn",
         separable: bool = True,
         states: int = 1,
+        wide: bool = True,
     ) -> None:
         super().__init__()
         if not isinstance(states, int) or states < 1:
             raise WiltwatchError(f"states is {states!r}. Give a whole number from 1, such as 16.")
-        vss = partial(VSSBlock, states=states)
+
+        def vss(inputs: int, width: int) -> VSSBlock:
+            return VSSBlock(inputs, width, states, wide and width == WIDTHS[-1])
+
         blocks: dict[str, Block] = {"mamba": vss, "conv": partial(C3, unit=residual_bottleneck)}
         self.backbone = _backbone(blocks[choose("backbone", backbone, blocks)])
         self.attention = create_attention(attention, WIDTHS[-1])

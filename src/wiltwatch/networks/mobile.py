@@ -1,6 +1,7 @@
 """`mobile`: the default detector, sized for crowns seen from above."""
 
 import math
+from typing import Any
 
 import timm
 import torch
@@ -14,10 +15,15 @@ from wiltwatch.networks.detector import Detector, Predictions, flatten_maps
 
 
 class Mobile(Detector):
-    """A timm backbone cut after stride 16, and one anchor-free head at stride 8."""
+    """A timm backbone cut after stride 16, and one anchor-free head at stride 8.
 
-    strides = (8,)
-    multiple = 16
+    Args:
+        backbone: The name of a convolutional network in timm.
+        width: Channels in the neck and head.
+        attention: The module that follows the backbone's last map.
+        large: Go on to stride 32 and add two coarser heads, for objects that fill a photograph.
+    """
+
     mean: Tensor
     std: Tensor
 
@@ -27,35 +33,49 @@ class Mobile(Detector):
         backbone: str = DEFAULT_BACKBONE,
         width: int = 64,
         attention: str | None = None,
+        large: bool = False,
     ) -> None:
         super().__init__()
-        self.backbone = _cut_backbone(backbone)
-        fine, coarse = self.backbone.feature_info.channels()
-        config = timm.get_pretrained_cfg(backbone, allow_unregistered=False)
+        maps = (8, 16, 32) if large else (8, 16)
+        self.strides, self.multiple = maps if large else maps[:1], maps[-1]
+        self.backbone: Any = _cut_backbone(backbone, maps)
+        channels = self.backbone.feature_info.channels()
+        config = self.backbone.model.pretrained_cfg
         for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(getattr(config, name)).view(1, 3, 1, 1))
-        self.attention = create_attention(attention, coarse)
-        self.fine = _pointwise(fine, width)
-        self.coarse = _pointwise(coarse, width)
+            self.register_buffer(name, 255 * torch.tensor(config[name]).view(1, 3, 1, 1))
+        self.attention = create_attention(attention, channels[-1])
+        self.sides = nn.ModuleList(_pointwise(count, width) for count in channels)
+        self.heads = nn.ModuleList(_Head(width, classes, stride) for stride in self.strides)
+
+    def forward(self, images: Tensor) -> Predictions:
+        *finer, last = self.backbone((images - self.mean) / self.std)
+        maps = [side(m) for side, m in zip(self.sides, [*finer, self.attention(last)], strict=True)]
+        for level in reversed(range(len(finer))):
+            maps[level] = maps[level] + functional.interpolate(maps[level + 1], scale_factor=2.0)
+        guesses = [head(features) for head, features in zip(self.heads, maps, strict=False)]
+        return Predictions(*(torch.cat(parts, dim=1) for parts in zip(*guesses, strict=True)))
+
+
+class _Head(nn.Module):
+    def __init__(self, width: int, classes: int, stride: int) -> None:
+        super().__init__()
         self.neck = nn.Sequential(nn.ReLU(), _separable(width), _separable(width))
         self.classify = nn.Conv2d(width, classes, 1)
         self.regress = nn.Conv2d(width, 4, 1)
+        self.unit = 1.5 * stride * (stride / 8) ** 0.5
+        """Pixels of reach for an output of 1."""
         nn.init.constant_(self.classify.get_parameter("bias"), math.log(0.01))
         nn.init.constant_(self.regress.get_parameter("bias"), 0.5)
 
-    def forward(self, images: Tensor) -> Predictions:
-        fine, coarse = self.backbone((images - self.mean) / self.std)
-        spread = functional.interpolate(self.coarse(self.attention(coarse)), scale_factor=2.0)
-        features = self.neck(self.fine(fine) + spread)
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.neck(features)
         reach = flatten_maps([self.regress(features)]).float()
-        return Predictions(
-            flatten_maps([self.classify(features)]).float(),
-            functional.softplus(reach) * 12,
-        )
+        logits = flatten_maps([self.classify(features)]).float()
+        return logits, functional.softplus(reach) * self.unit
 
 
-def _cut_backbone(name: str) -> nn.Module:
-    """Build a timm network that ends at stride 16 and also gives its stride 8 map."""
+def _cut_backbone(name: str, strides: tuple[int, ...]) -> nn.Module:
+    """Build a timm network that gives its maps at these strides, and ends at the last."""
     # `is_model` also keeps out hub and folder addresses, which would make timm fetch a file.
     if ":" in name or not timm.is_model(name):
         raise WiltwatchError(f"timm has no model {name!r}. Try {DEFAULT_BACKBONE} or resnet18.")
@@ -63,11 +83,11 @@ def _cut_backbone(name: str) -> nn.Module:
         stages = timm.create_model(name).feature_info
         last = {stage["reduction"]: i for i, stage in enumerate(stages)}
         return timm.create_model(
-            name, features_only=True, feature_cls="getter", out_indices=(last[8], last[16])
+            name, features_only=True, feature_cls="getter", out_indices=[last[s] for s in strides]
         )
     except (AssertionError, AttributeError, KeyError, RuntimeError) as error:
         raise WiltwatchError(
-            f"{name} gives no feature maps at strides 8 and 16 ({error}). Choose a convolutional "
+            f"{name} gives no feature maps at strides {strides} ({error}). Choose a convolutional "
             f"network such as {DEFAULT_BACKBONE} or resnet18."
         ) from error
 

@@ -14,7 +14,7 @@ from wiltwatch.networks.scan import selective_scan
 class VSSBlock(nn.Module):
     """Local mixing, a scan and a gated perceptron."""
 
-    def __init__(self, inputs: int, width: int, states: int) -> None:
+    def __init__(self, inputs: int, width: int, states: int, wide: bool = False) -> None:
         super().__init__()
         self.entry = conv(inputs, width, bias=inputs == width)
         local = Residual(
@@ -25,7 +25,9 @@ class VSSBlock(nn.Module):
             nn.Conv2d(width, width, 1),
         )
         self.scan = Residual(local, ChannelNorm(width), SS2D(width, states))
-        self.feed = Residual(ChannelNorm(width), GatedPerceptron(width))
+        self.feed = Residual(
+            ChannelNorm(width), GatedPerceptron(width, 4 * width if wide else 8 * width // 3)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return self.feed(self.scan(self.entry(features)))
@@ -62,9 +64,8 @@ class SS2D(nn.Module):
 class GatedPerceptron(nn.Module):
     """A feed-forward layer whose gate also sees the neighbouring cells."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        hidden = 8 * width // 3
         self.gate = nn.Sequential(nn.Conv2d(width, hidden, 1), _LinkedDepthwise(hidden), nn.GELU())
         self.value = nn.Conv2d(width, hidden, 1)
         self.out = nn.Conv2d(hidden, width, 1)

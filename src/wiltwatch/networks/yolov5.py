@@ -53,7 +53,7 @@ class _YoloV5(Detector):
 
 
 class YoloV5s(_YoloV5):
-    """YOLOv5s, with any `attention` before the backbone's last C3 (Zhang et al. 2023)."""
+    """YOLOv5s, with any `attention` before the backbone's last C3."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class YoloV5s(_YoloV5):
 
 
 class YoloV5sHybrid(_YoloV5):
-    """YOLOv5s with `attention` before each head (Liu et al. 2023).
+    """YOLOv5s with `attention` before each head, as in the tomato paper.
 
     `residual_attention` also puts it on the backbone's residual links.
     """

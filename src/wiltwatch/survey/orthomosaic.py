@@ -18,7 +18,7 @@ from wiltwatch.inference.tiling import Tiling
 from wiltwatch.progress import Progress, silent
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.windows import WindowResult, survey_window, to_jpeg
-from wiltwatch.threads import in_threads
+from wiltwatch.threads import map_threads
 
 OVERVIEW_SIDE = 2048
 
@@ -48,11 +48,7 @@ def survey_mosaic(
     work = partial(
         survey_window, mosaic, engine, tiling, picture_score=threshold / 2, overview_shrink=shrink
     )
-    results = []
-    for done, result in enumerate(in_threads(work, windows), 1):
-        progress("Surveying", done, len(windows))
-        if result:
-            results.append(result)
+    results = [result for result in map_threads(work, windows, "Surveying", progress) if result]
     covered = [polygon for result in results for polygon in result.covered]
     if not covered:
         raise WiltwatchError(

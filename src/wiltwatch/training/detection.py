@@ -21,7 +21,7 @@ from wiltwatch.training.binned_loss import binned_loss
 from wiltwatch.training.losses import aligned_loss, distillation_loss
 from wiltwatch.training.plan import Plan
 
-TEACHER_WEIGHT = 2.0
+TEACHER_WEIGHT = 1.0
 _LOSSES: dict[type, Callable[..., Tensor]] = {
     Predictions: aligned_loss,
     BinnedPredictions: binned_loss,

@@ -21,6 +21,8 @@ SMALL_BOX = 10
 """Pictures are shrunk until the smallest twentieth of their boxes are about this many pixels."""
 SMALLEST_PICTURE = 304
 """Pictures of unknown ground resolution may be close-ups, and keep this long a side."""
+LARGE_BOX = 96
+"""`mobile` gets its coarser heads if the largest twentieth of the boxes exceed this."""
 _SCALES = np.array([1, 3 / 4, 1 / 2, 3 / 8, 1 / 3, 1 / 4, 1 / 5, 1 / 6, 1 / 8, 1 / 12, 1 / 16])
 _BY_OPTIMIZER = {"adamw": (2e-3, 0.05), "adam": (1e-3, 0.0), "sgd": (1e-2, 5e-4)}
 """Rate and weight decay."""
@@ -68,6 +70,8 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
     sizes = np.percentile(np.sqrt(areas(boxes)), [5, 50, 95])
     if name == "yolov5s-hybrid" and "anchors" not in options:
         options["anchors"] = fit_anchors(boxes[:, 2:] - boxes[:, :2])
+    if light and sizes[2] > LARGE_BOX:
+        options.setdefault("large", True)
     network = create_network(name, len(dataset.classes), options)
     longest = max(max(s.width, s.height) * k for s, k in zip(train, factors, strict=True))
     crop = settings.crop or max(64, min(max(128 if light else 256, 3 * sizes[2]), longest, 640))

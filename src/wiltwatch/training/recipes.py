@@ -14,18 +14,17 @@ _UNSTATED = {
 }
 
 RECIPES: dict[str, dict[str, Any]] = {
-    # Bai et al. (2025)
     "pine-mamba": _UNSTATED
     | {
         "architecture": "mamba",
-        "options": {"attention": "cbam", "states": 16},
+        "options": {"attention": "cbam", "states": 16, "wide": False},
         "optimizer": "sgd",
         "rate": 0.01,
         "epochs": 300,
         "batch": 16,
         "crop": 640,
     },
-    # Zhang et al. (2023), who found coordinate attention the best of four
+    # Its paper found coordinate attention the best of four
     "pine-yolov5s": _UNSTATED
     | {
         "architecture": "yolov5s",
@@ -35,7 +34,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "batch": 32,
         "crop": 256,
     },
-    # Liu et al. (2023), who count steps, not epochs, and give no batch size
+    # Its paper counts steps, not epochs, and gives no batch size
     "tomato-yolov5s": _UNSTATED
     | {
         "architecture": "yolov5s-hybrid",

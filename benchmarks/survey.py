@@ -1,0 +1,90 @@
+"""Time whole surveys beside SAHI with YOLOv8n, and beside only decoding the file.
+
+    python benchmarks/survey.py --peer PYTHON [--split test] [--wiltwatch BASE_INSTALL/bin/wiltwatch]
+
+PYTHON has ultralytics, sahi, openvino and rasterio. Without --peer, only the gigapixel part runs.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from measure import SHARED, mosaic, run, shares_matched, survey_boxes, true_boxes
+
+from wiltwatch.imagery.raster import apply
+
+HERE = Path(__file__).parent
+PEERS = {
+    "SAHI, YOLOv8n-320, OpenVINO": ("yolov8n-320_openvino_model", 320, 3),
+    "SAHI, YOLOv8n-608, PyTorch": ("yolov8n-608.pt", 608, 1),
+}
+
+
+def survey(args, path, repeats):
+    out = args.work / "survey"
+    return *run(args.wiltwatch, "survey", path, "-o", out, "--overwrite", repeats=repeats), out
+
+
+def peer(args, path, model, size, repeats):
+    weights, out = args.work / f"yolov8n-{size}.pt", args.work / "peer.json"
+    shutil.copyfile(SHARED / "peers" / weights.name, weights)
+    if not (args.work / model).exists():
+        run(args.peer, HERE / "sahi_peer.py", "export", weights, size)
+    command = (args.peer, HERE / "sahi_peer.py", "survey", args.work / model, size, path, out)
+    seconds, peak = run(*command, repeats=repeats)
+    rows = np.array(json.loads(out.read_text()))
+    rows = rows[np.argsort(-rows[:, 4])]
+    with rasterio.open(path) as file:
+        corners = apply(file.transform, rows[:, :4].reshape(-1, 2)).reshape(-1, 4)
+    return seconds, peak, corners[:, [0, 3, 2, 1]]
+
+
+def against_peers(args):
+    path = mosaic(args.work, args.split, 16)
+    truth = true_boxes(path)
+    ours, peak, out = survey(args, path, 7)
+    rows = {"wiltwatch": (ours, peak, survey_boxes(out))}
+    rows |= {name: peer(args, path, *how) for name, how in PEERS.items()}
+    print(f"| 95 megapixels, {len(truth)} trees | Seconds | Against ours | MB | P | R | F1 |")
+    print("|---" * 7 + "|")
+    for name, (seconds, peak, boxes) in rows.items():
+        p, r = (100 * share for share in shares_matched(boxes, truth, 0.5))
+        print(
+            f"| {name} | {seconds:.2f} | {seconds / ours:.1f}x | {peak:.0f} | {p:.1f} | {r:.1f} | "
+            f"{2 * p * r / (p + r):.1f} |"
+        )
+
+
+def against_decoding(args):
+    print("\n| Mosaic | Survey, s | Decoding, s | Ratio | MB | Megapixels/s |\n" + "|---" * 6 + "|")
+    for side in args.sides:
+        for strips in (False, True):
+            path, megapixels = mosaic(args.work, args.split, side, strips), (608 * side) ** 2 / 1e6
+            floor, _ = run(sys.executable, HERE / "decode_only.py", path, repeats=args.repeats)
+            seconds, peak, _ = survey(args, path, args.repeats)
+            print(
+                f"| {megapixels:,.0f} megapixels, {'striped' if strips else 'tiled'} | {seconds:.2f}"
+                f" | {floor:.2f} | {seconds / floor:.2f} | {peak:.0f} | {megapixels / seconds:.0f} |"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", metavar="PYTHON")
+    parser.add_argument("--wiltwatch", default=Path(sys.executable).with_name("wiltwatch"))
+    parser.add_argument("--split", default="val", help="tune on val, report on test")
+    parser.add_argument("--sides", type=int, nargs="*", default=[16, 52], help="in 608 px tiles")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--work", type=Path, default=Path("work"), help="keeps 5 GB of mosaics")
+    args = parser.parse_args()
+    if args.peer:
+        against_peers(args)
+    against_decoding(args)
+
+
+if __name__ == "__main__":
+    main()
