@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from wiltwatch.api.compare import compare_models as compare_models
     from wiltwatch.api.dataset import check_dataset as check_dataset
     from wiltwatch.api.dataset import cut_dataset as cut_dataset
+    from wiltwatch.api.dataset import cut_survey as cut_survey
     from wiltwatch.api.dataset import split_dataset as split_dataset
     from wiltwatch.api.demo import run_demo as run_demo
     from wiltwatch.api.evaluate import evaluate_model as evaluate_model
@@ -37,6 +38,7 @@ _HOMES = {
     "check_dataset": "api.dataset",
     "compare_models": "api.compare",
     "cut_dataset": "api.dataset",
+    "cut_survey": "api.dataset",
     "evaluate_model": "api.evaluate",
     "list_models": "api.models",
     "open_survey": "store.survey",

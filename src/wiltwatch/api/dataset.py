@@ -33,7 +33,7 @@ class SplitReport:
 
 @dataclass(frozen=True)
 class CutReport:
-    """The data set that `cut_dataset` wrote."""
+    """The data set that `cut_dataset` or `cut_survey` wrote."""
 
     folder: Path
     splits: dict[str, SplitCounts]
@@ -158,8 +158,7 @@ def cut_dataset(
     from wiltwatch.imagery.mosaic import open_mosaic
     from wiltwatch.imagery.vectors import read_features
 
-    if resolution is not None and not 0 < resolution < math.inf:
-        raise WiltwatchError(f"--resolution is {resolution:g}. Give metres a pixel, such as 0.1.")
+    _check_resolution(resolution)
     tiling = Tiling(tile, block, background, split.split_shares(ratio), seed)
     with staged_folder(output) as staged, open_mosaic(mosaics, resolution, bands, crs) as mosaic:
         features = read_features(labels, mosaic.crs, layer=layer, source_crs=labels_crs)
@@ -178,6 +177,61 @@ def cut_dataset(
     if crowns.shapeless:
         warnings.append(f"{crowns.shapeless} feature(s) of {labels} have no shape; left out.")
     return CutReport(output, counts, metres, cut.block, len(crowns.shapes), cut.left_out, warnings)
+
+
+def cut_survey(
+    survey: str | Path,
+    output: str | Path,
+    *,
+    tile: int = 640,
+    resolution: float | None = None,
+    background: float = 1.0,
+    block: float | None = None,
+    ratio: Sequence[float] = (8, 1, 1),
+    seed: int = 0,
+    progress: Progress = silent,
+) -> CutReport:
+    """Cut the reviewed ground of a survey into YOLO tiles; all other ground is blacked out.
+
+    Accepted trees become labels, and rejected ones hard negatives. `resolution` is by default
+    that of the model's training pictures, or the imagery's if that is coarser. The other
+    arguments are those of `cut_dataset`.
+    """
+    from wiltwatch.datasets.cut import Tiling, cut_tiles
+    from wiltwatch.datasets.reviewed import reviewed_labels
+    from wiltwatch.store.survey import open_survey
+    from wiltwatch.web.links import open_imagery
+    from wiltwatch.web.plots import searched_ground
+
+    _check_resolution(resolution)
+    tiling, output = Tiling(tile, block, background, split.split_shares(ratio), seed), Path(output)
+    with open_survey(survey) as source, staged_folder(output) as staged:
+        searched = searched_ground(source)
+        found = reviewed_labels(source, searched)
+        if resolution is None:
+            scale = (source.settings.get("model") or {}).get("card", {}).get("scale", 1)
+            with open_imagery(source) as mosaic:
+                resolution = max(mosaic.resolution, source.settings["resolution"] * scale)
+        with open_imagery(source, resolution) as mosaic:
+            cut = cut_tiles(
+                mosaic, found.crowns, found.ground, tiling, staged, progress, found.rejected
+            )
+        write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
+    counts, labels = count_splits(cut.dataset), len(found.crowns.shapes)
+    warnings = _split_warnings(counts, tiling.shares)
+    if cut.left_out:
+        warnings.append(f"{cut.left_out} of {labels} trees lie off the imagery, and were left out.")
+    if searched.is_empty:
+        warnings.append(
+            "No plot has been searched, so the tiles show only single crowns on black, and no "
+            "ordinary ground. Search some under Plots in `wiltwatch review`, and cut again."
+        )
+    return CutReport(output, counts, resolution, cut.block, labels, cut.left_out, warnings)
+
+
+def _check_resolution(resolution: float | None) -> None:
+    if resolution is not None and not 0 < resolution < math.inf:
+        raise WiltwatchError(f"--resolution is {resolution:g}. Give metres a pixel, such as 0.1.")
 
 
 def _require_outside(output: Path, source: Path) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -97,11 +97,13 @@ def split(
 
 @app.command()
 def cut(
-    mosaics: Annotated[list[Path], Argument(help="An orthomosaic, or several that adjoin.")],
-    labels: Annotated[
-        Path, Option(metavar="FILE", help="A point or polygon for each plant, in any CRS.")
+    mosaics: Annotated[
+        list[Path], Argument(help="A reviewed survey's folder; or with --labels, orthomosaics.")
     ],
     output: Output,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="A point or polygon for each plant, in any CRS.")
+    ] = None,
     crown: Annotated[
         str | None,
         Option(metavar="METRES|FIELD", help="For points: the crown diameter, or its field."),
@@ -142,36 +144,43 @@ def cut(
     seed: Seed = 0,
     json: JsonFlag = False,
 ) -> None:
-    """Cut an orthomosaic and labels from a GIS into training tiles.
+    """Cut a reviewed survey, or an orthomosaic and labels from a GIS, into training tiles.
 
     \b
-    Example:
+    Examples:
+      wiltwatch dataset cut out -o my-tiles
       wiltwatch dataset cut forest.tif --labels trees.gpkg --crown 5 -o my-tiles
     """
-    from wiltwatch.api.dataset import cut_dataset
+    from wiltwatch.api.dataset import cut_dataset, cut_survey
 
+    reading: dict[str, Any] = {
+        "crown": _number_or_name(crown) if crown else None,
+        "class_field": class_field,
+        "class_name": class_name,
+        "layer": layer,
+        "labels_crs": labels_crs,
+        "area": area,
+        "bands": bands.split(",") if bands else None,
+        "crs": crs,
+    }
+    tiling: dict[str, Any] = {"tile": tile, "resolution": resolution, "background": background}
+    tiling |= {"block": block, "ratio": _parts(ratio), "seed": seed}
     with progress_bar() as progress:
-        report = cut_dataset(
-            mosaics,
-            labels,
-            output,
-            crown=_number_or_name(crown) if crown else None,
-            class_field=class_field,
-            class_name=class_name,
-            layer=layer,
-            labels_crs=labels_crs,
-            area=area,
-            tile=tile,
-            resolution=resolution,
-            bands=bands.split(",") if bands else None,
-            crs=crs,
-            background=background,
-            block=block,
-            ratio=_parts(ratio),
-            seed=seed,
-            progress=progress,
-        )
+        if labels:
+            report = cut_dataset(mosaics, labels, output, **reading, **tiling, progress=progress)
+        else:
+            report = cut_survey(_survey(mosaics, reading), output, **tiling, progress=progress)
     _print_written(report, f"{report.resolution:.3g} m a pixel, {report.block:.0f} m blocks", json)
+
+
+def _survey(inputs: list[Path], reading: dict[str, Any]) -> Path:
+    if len(inputs) > 1 or (inputs[0].is_file() and inputs[0].suffix != ".gpkg"):
+        raise WiltwatchError(
+            f"Give --labels FILE for {inputs[0]}, or give one reviewed survey's folder instead."
+        )
+    if given := [name.replace("_", "-") for name, value in reading.items() if value is not None]:
+        raise WiltwatchError(f"--{given[0]} goes with --labels. Leave it out for {inputs[0]}.")
+    return inputs[0]
 
 
 def _parts(ratio: str) -> list[float]:

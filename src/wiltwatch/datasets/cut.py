@@ -21,8 +21,9 @@ from wiltwatch.imagery.mosaic import Mosaic
 from wiltwatch.progress import Progress
 from wiltwatch.threads import map_threads
 
-_MIN_VISIBLE = 0.2  # of a crown's area, for the tile to get a box
+MIN_VISIBLE = 0.2  # of a crown's area, for the tile to get a box
 _MIN_IMAGED = 0.5  # of a box or a background tile
+_MIN_REVIEWED = 0.1  # of a background tile, where scattered plots were reviewed
 _TRIES_FOR_BACKGROUND = 50  # for each tile wanted; the rest of the grid may be empty ground
 _ENOUGH_BLOCKS = 20
 
@@ -67,9 +68,13 @@ def cut_tiles(
     tiling: Tiling,
     folder: Path,
     progress: Progress,
+    rejected: np.ndarray | None = None,
 ) -> Cut:
-    """Save tiles in `folder` as JPEG. They lie on one grid, so no pixel is in two of them."""
-    cutter = _Cutter(mosaic, crowns, area, tiling, folder)
+    """Save tiles in `folder` as JPEG. They lie on one grid, so no pixel is in two of them.
+
+    A review gives (n, 2) `rejected` points, whose tiles are all kept as hard negatives.
+    """
+    cutter = _Cutter(mosaic, crowns, area, tiling, folder, rejected)
     tiles = cutter.save_all(cutter.touching, "Cutting tiles", progress)
     if not tiles:
         raise WiltwatchError(
@@ -79,6 +84,7 @@ def cut_tiles(
         )
     wanted = round(len(tiles) * tiling.background)
     spare = cutter.background_places(tiles, wanted * _TRIES_FOR_BACKGROUND)
+    tiles |= cutter.save_all(cutter.negatives.difference(cutter.touching), "Cutting", progress)
     total = len(tiles) + wanted
     while spare and (short := total - len(tiles)):
         places, spare = spare[:short], spare[short:]
@@ -101,6 +107,7 @@ class _Cutter:
         area: shapely.Geometry | None,
         tiling: Tiling,
         folder: Path,
+        rejected: np.ndarray | None,
     ) -> None:
         self._mosaic, self._side, self._folder = mosaic, tiling.tile, folder
         self._seed, self._labels = tiling.seed, crowns.labels
@@ -109,6 +116,10 @@ class _Cutter:
         self._shapes = shapely.transform(crowns.shapes, lambda xy: (xy - origin) / step)
         self._area = area and shapely.transform(area, lambda xy: (xy - origin) / step)
         shapely.prepare(self._area)
+        self._parts = shapely.STRtree(shapely.get_parts(self._area))
+        self._least = _MIN_IMAGED if rejected is None else _MIN_REVIEWED
+        places = [] if rejected is None else ((rejected - origin) / step // tiling.tile).tolist()
+        self.negatives = {(int(row), int(column)) for column, row in places}
         self.used: set[int] = set()
         self.touching: dict[Place, list[int]] = defaultdict(list)
         for index, bounds in enumerate(shapely.bounds(self._shapes).tolist()):
@@ -145,7 +156,8 @@ class _Cutter:
         places = (
             (rows[pick // len(columns)], columns[pick % len(columns)]) for pick in picks.tolist()
         )
-        return [place for place in places if place not in self.touching]
+        taken = self.negatives.union(self.touching)
+        return [place for place in places if place not in taken]
 
     def save_all(
         self, places: Iterable[Place], label: str, progress: Progress
@@ -153,7 +165,7 @@ class _Cutter:
         """Write the tiles that are worth keeping, in the order that the mosaic reads best."""
         side = self._side
         windows = [(column * side, row * side, side, side) for row, column in places]
-        if self._area is not None:
+        if self._area is not None and windows:
             squares = [shapely.box(x, y, x + side, y + side) for x, y, _, _ in windows]
             windows = list(compress(windows, shapely.intersects(self._area, squares)))
         order = [(y // side, x // side) for x, y, _, _ in self._mosaic.schedule(windows)]
@@ -165,14 +177,11 @@ class _Cutter:
         (row, column), side = place, self._side
         left, top = column * side, row * side
         pixels, imaged = self._read(left, top)
-        if indices := self.touching.get(place):
-            boxes = self._boxes(np.array(indices), left, top, imaged)
-            if not boxes:
-                return None
-        elif imaged.mean() < _MIN_IMAGED:
+        indices = self.touching.get(place)
+        boxes = self._boxes(np.array(indices), left, top, imaged) if indices else {}
+        background = not indices and imaged.mean() >= self._least
+        if not (boxes or background or (place in self.negatives and imaged.any())):
             return None
-        else:
-            boxes = {}
         self.used.update(boxes)
         # The name starts with the block, so that `dataset split` keeps blocks whole too.
         block = f"b{row // self.block:03}x{column // self.block:03}"
@@ -186,7 +195,10 @@ class _Cutter:
         pixels, imaged = self._mosaic.read(left, top, self._side, self._side)
         if self._area is not None:
             shift = Affine.translation(left, top)
-            outside = rasterio.features.geometry_mask([self._area], imaged.shape, shift)
+            # A review's area may have many thousands of parts; only those nearby are drawn.
+            near = self._parts.query(shapely.box(left, top, left + self._side, top + self._side))
+            parts = self._parts.geometries[near]
+            outside = rasterio.features.geometry_mask(parts, imaged.shape, shift)
             pixels[outside], imaged[outside] = 0, False
         return pixels, imaged
 
@@ -198,7 +210,7 @@ class _Cutter:
         bottom = min(top + self._side, self._mosaic.height)
         shapes = self._shapes[indices]
         parts = shapely.intersection(shapes, shapely.box(left, top, right, bottom))
-        shown = shapely.area(parts) > _MIN_VISIBLE * np.minimum(shapely.area(shapes), imaged.size)
+        shown = shapely.area(parts) > MIN_VISIBLE * np.minimum(shapely.area(shapes), imaged.size)
         boxes = {}
         for index, bounds in zip(indices[shown], shapely.bounds(parts[shown]), strict=True):
             box = (bounds - (left, top, left, top)).clip(0, self._side)

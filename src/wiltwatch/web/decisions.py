@@ -161,7 +161,8 @@ def _near(survey: Survey, outline: shapely.Polygon) -> Trees:
     """Return the candidates and listed trees that reach into an outline."""
     reach = "WHERE maxx >= ?1 AND maxy >= ?2 AND minx <= ?3 AND miny <= ?4"
     rows = survey.query(
-        f"SELECT id FROM rtree_detections_geom {reach} UNION SELECT id FROM rtree_trees_geom {reach}",
+        f"SELECT id FROM rtree_detections_geom {reach}"
+        f" UNION SELECT id FROM rtree_trees_geom {reach}",
         *outline.bounds,
     )
     near = survey.candidates([tree for (tree,) in rows])

@@ -32,7 +32,7 @@ class HotSpot:
 
 
 def hot_spots(centres: np.ndarray, ground: shapely.Geometry) -> list[HotSpot]:
-    """Return the fullest circles that do not overlap, fullest first. Their size suits the ground."""
+    """Return the fullest circles that do not overlap, in order, sized to suit the ground."""
     if not len(centres):
         return []
     radius = max(_LEAST_RADIUS_METRES, _round_down(math.sqrt(ground.area) / 15))

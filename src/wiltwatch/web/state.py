@@ -52,10 +52,8 @@ def changes(survey: Survey, since: int) -> dict[str, Any]:
 
 def history(survey: Survey, tree: int | None = None) -> list[dict[str, Any]]:
     """Return the latest records of one tree, or else the page's latest steps; newest first."""
-    undone = (
-        "batch IN (SELECT json_extract(details, '$.batch') FROM events WHERE kind = 'undo'"
-        " AND batch NOT IN (SELECT json_extract(details, '$.batch') FROM events WHERE kind = 'undo'))"
-    )
+    targets = "SELECT json_extract(details, '$.batch') FROM events WHERE kind = 'undo'"
+    undone = f"batch IN ({targets} AND batch NOT IN ({targets}))"
     steps = f"+kind != 'undo' AND json_type(details, '$.tab') = 'text' AND NOT {undone}"
     rows = survey.query(
         f"SELECT batch, time, kind, tree, state, class, outline IS NOT NULL, {undone}, details"
@@ -76,7 +74,7 @@ def history(survey: Survey, tree: int | None = None) -> list[dict[str, Any]]:
 
 
 def _last_batch(survey: Survey) -> int:
-    return survey.query("SELECT ifnull(max(batch), 0) FROM events")[0][0]
+    return survey.query("SELECT ifnull((SELECT max(batch) FROM events), 0)")[0][0]
 
 
 def _settings(survey: Survey, batch: int) -> dict[str, Any]:

@@ -60,7 +60,9 @@ function repaint() {
 }
 
 async function act(name, ...values) {
+  // Both move the selection once the server has answered, and a quick key must wait for that.
   if (name !== "add") await actions.adding;
+  await actions.undoing;
   const finished = actions[name](...values);
   repaint();
   await finished;

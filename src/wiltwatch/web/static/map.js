@@ -5,6 +5,7 @@ import { middle, overlap, span } from "./survey.js";
 import { View } from "./view.js";
 
 const SMALLEST_BOX = 7; // pixels; a smaller tree is a dot
+const CLOSE_UP = 200; // pixels across a plot
 const MOST_CROWN_PICTURES = 80;
 const TREE_SHARE = 1 / 7; // of the map's shorter side
 
@@ -99,7 +100,7 @@ export class TreeMap {
     const seen = view.box;
     const visible = (plots) => plots.map((p) => survey.plotBox(p)).filter((b) => overlap(b, seen));
     const searched = visible([...survey.searched.values()]);
-    if (survey.plotSide / view.scale < 200) {
+    if (survey.plotSide / view.scale < CLOSE_UP) {
       pen.fillStyle = `${colour("searched")}55`; // close up, a tint would falsify the crowns' colour
       for (const box of searched) pen.fillRect(...view.rectangle(box));
     }
@@ -111,8 +112,8 @@ export class TreeMap {
     pen.beginPath();
     pen.rect(0, 0, view.width, view.height);
     pen.rect(...view.rectangle(survey.plotBox(plot)));
-    pen.fillStyle = "#0007";
-    pen.fill("evenodd");
+    pen.fillStyle = "#0006";
+    if (survey.plotSide / view.scale >= CLOSE_UP) pen.fill("evenodd");
     this.#outline([survey.plotBox(plot)], survey.isSearched(plot) ? colour("searched") : "#fff");
   }
 
