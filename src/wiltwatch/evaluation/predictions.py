@@ -156,7 +156,7 @@ def _pictures(
         for name in (sample.image.name, sample.image.stem):
             called[_key(name)][sample.image] = sample
     scored = {s.image for split in ("val", "test") for s in dataset.splits.get(split, [])}
-    pictures = defaultdict(list)
+    pictures: dict[Sample, list[int]] = defaultdict(list)
     for name, own in places.items():
         path = PurePosixPath(name.replace("\\", "/"))
         same = called.get(_key(path.name)) or called.get(_key(path.stem)) or {}

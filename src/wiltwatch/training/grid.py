@@ -62,7 +62,7 @@ class Grid:
         axes = {key: values for key, values in named.items() if values}
         seeds = list(dict.fromkeys(self.seeds)) or [shared.seed]
         rows = [{_setting(key): value for key, value in row.items()} for row in self.rows] or [{}]
-        runs = math.prod(map(len, [rows, seeds, *axes.values()])) * (self.folds or 1)
+        runs = len(rows) * math.prod(map(len, axes.values())) * len(seeds) * (self.folds or 1)
         if runs > MAX_RUNS:
             raise WiltwatchError(f"The grid has {runs} runs. Narrow it to {MAX_RUNS} or fewer.")
         variants = {}
