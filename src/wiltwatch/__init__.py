@@ -11,6 +11,8 @@ from wiltwatch.errors import WiltwatchError as WiltwatchError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from wiltwatch.api.areas import count_areas as count_areas
+    from wiltwatch.api.changes import compare_surveys as compare_surveys
     from wiltwatch.api.compare import Predictions as Predictions
     from wiltwatch.api.compare import compare_models as compare_models
     from wiltwatch.api.dataset import check_dataset as check_dataset
@@ -19,27 +21,38 @@ if TYPE_CHECKING:
     from wiltwatch.api.dataset import split_dataset as split_dataset
     from wiltwatch.api.demo import run_demo as run_demo
     from wiltwatch.api.evaluate import evaluate_model as evaluate_model
+    from wiltwatch.api.export import export_survey as export_survey
     from wiltwatch.api.models import list_models as list_models
     from wiltwatch.api.predict import predict_images as predict_images
     from wiltwatch.api.report import write_report as write_report
+    from wiltwatch.api.results import UnplacedRows as UnplacedRows
+    from wiltwatch.api.results import import_results as import_results
+    from wiltwatch.api.results import undo_import as undo_import
     from wiltwatch.api.review import relink_imagery as relink_imagery
     from wiltwatch.api.review import serve_review as serve_review
     from wiltwatch.api.review import start_labelling as start_labelling
     from wiltwatch.api.survey import run_survey as run_survey
     from wiltwatch.api.train import train_model as train_model
+    from wiltwatch.field.area_file import AreaFile as AreaFile
     from wiltwatch.store.survey import open_survey as open_survey
     from wiltwatch.training.grid import Grid as Grid
     from wiltwatch.training.settings import TrainSettings as TrainSettings
 
 _HOMES = {
+    "AreaFile": "field.area_file",
     "Grid": "training.grid",
     "Predictions": "api.compare",
     "TrainSettings": "training.settings",
+    "UnplacedRows": "api.results",
     "check_dataset": "api.dataset",
     "compare_models": "api.compare",
+    "compare_surveys": "api.changes",
+    "count_areas": "api.areas",
     "cut_dataset": "api.dataset",
     "cut_survey": "api.dataset",
     "evaluate_model": "api.evaluate",
+    "export_survey": "api.export",
+    "import_results": "api.results",
     "list_models": "api.models",
     "open_survey": "store.survey",
     "predict_images": "api.predict",
@@ -50,6 +63,7 @@ _HOMES = {
     "split_dataset": "api.dataset",
     "start_labelling": "api.review",
     "train_model": "api.train",
+    "undo_import": "api.results",
     "write_report": "api.report",
 }
 

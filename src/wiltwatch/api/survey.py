@@ -1,28 +1,33 @@
 """Survey an orthomosaic."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+import shapely
 
 from wiltwatch import __version__
 from wiltwatch.api.checks import check_resolution, threshold_for
+from wiltwatch.api.views import write_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.files import staged_files
 from wiltwatch.imagery.mosaic import Mosaic, open_mosaic
+from wiltwatch.imagery.raster import apply
 from wiltwatch.inference.card import Model, load_model
 from wiltwatch.progress import Progress, silent
 from wiltwatch.store.create import create_survey
-from wiltwatch.store.records import SURVEY_FILE, TREES_CSV
+from wiltwatch.store.records import SURVEY_FILE, TREES_CSV, Areas
 from wiltwatch.store.survey import open_survey
-from wiltwatch.store.views import write_trees_csv
 from wiltwatch.survey.orthomosaic import survey_mosaic
 from wiltwatch.survey.resolution import guess_resolution
+from wiltwatch.web.links import imagery_record
+
+if TYPE_CHECKING:
+    from wiltwatch.field.area_file import AreaFile
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ def run_survey(
     output: str | Path,
     *,
     model: str | Path | None = None,
+    areas: "AreaFile | str | Path | None" = None,
     threshold: float | None = None,
     resolution: float | None = None,
     bands: Sequence[str] | None = None,
@@ -57,6 +63,7 @@ def run_survey(
         imagery: Georeferenced rasters or folders of them. They may adjoin or overlap.
         output: The folder to write in.
         model: A model's folder, or a bundled model's name.
+        areas: Compartments or plots to count the trees by. They are checked before the slow work.
         threshold: The least score of a listed tree; by default the model's own.
         resolution: Metres a pixel of the model's training pictures, in place of its card's.
         bands: A name for each band of the rasters, where they name none or name them wrongly.
@@ -78,6 +85,7 @@ def run_survey(
         open_mosaic(paths, resolution / chosen.card.scale, bands, crs) as mosaic,
         staged_files(folder, last=SURVEY_FILE) as staged,
     ):
+        outlines, remarks = (None, []) if areas is None else _read_areas(areas, mosaic)
         found = survey_mosaic(mosaic, chosen, threshold, progress)
         settings = _settings(mosaic, chosen, folder)
         settings |= {"threshold": threshold, "engine": found.engine, "notes": notes}
@@ -86,13 +94,22 @@ def run_survey(
             staged / SURVEY_FILE, found.detections, found.coverage, found.pictures, settings
         )
         with open_survey(staged) as survey:
-            write_trees_csv(survey, staged)
+            if outlines:
+                survey.set_areas(outlines)
+            write_views(survey, staged)
             counts = Counter(name for (name,) in survey.query("SELECT class FROM trees"))
         _check_output(folder, overwrite)  # again: somebody may have written there meanwhile
     hectares = found.coverage.area / 10_000
     return SurveySummary(
-        folder, counts.total(), dict(counts), hectares, threshold, found.engine, notes
+        folder, counts.total(), dict(counts), hectares, threshold, found.engine, notes + remarks
     )
+
+
+def _read_areas(areas: "AreaFile | str | Path", mosaic: Mosaic) -> tuple[Areas, list[str]]:
+    from wiltwatch.field.area_file import read_areas  # only now, since it loads pyproj
+
+    corners = apply(mosaic.transform, mosaic.footprints.reshape(-1, 2)).reshape(-1, 4)
+    return read_areas(areas, mosaic.crs.to_wkt(), shapely.union_all(shapely.box(*corners.T)))
 
 
 def _check_output(folder: Path, overwrite: bool) -> None:
@@ -127,18 +144,5 @@ def _settings(mosaic: Mosaic, model: Model, folder: Path) -> dict[str, Any]:
             "sha256": model.digest(),
             "card": msgspec.to_builtins(model.card),
         },
-        "imagery": [
-            {
-                "path": str(raster.path.resolve()),
-                "relative_path": _relative(raster.path.resolve(), folder.resolve()),
-                "bytes": raster.path.stat().st_size,
-                "width": raster.width,
-                "height": raster.height,
-            }
-            for raster in mosaic.rasters
-        ],
+        "imagery": [imagery_record(raster, folder) for raster in mosaic.rasters],
     }
-
-
-def _relative(path: Path, folder: Path) -> str | None:
-    return Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else None

@@ -8,13 +8,17 @@ import typer
 
 from wiltwatch import __version__
 from wiltwatch.cli import (
+    areas,
+    changes,
     compare,
     dataset,
     demo,
     evaluate,
+    export,
     models,
     predict,
     report,
+    results,
     review,
     survey,
     train,
@@ -33,13 +37,17 @@ for command in (
     survey.survey,
     review.review,
     report.report,
+    areas.areas,
+    export.export,
+    results.import_,
+    changes.changes,
     predict.predict,
     train.train,
     evaluate.evaluate,
     compare.compare,
     models.models,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(dataset.app, name="dataset")
 
 

@@ -6,6 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from wiltwatch.cli.areas import (
+    AreaName,
+    AreasCrs,
+    AreasEncoding,
+    AreasLayer,
+    area_file,
+    print_notes,
+)
 from wiltwatch.cli.shared import JsonFlag, ModelOption, Threshold, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -16,6 +24,13 @@ def survey(
     imagery: Annotated[list[Path], Argument(help="Orthomosaics, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     model: ModelOption = None,
+    areas: Annotated[
+        Path | None, Option(metavar="FILE", help="Compartments or plots to count the trees by.")
+    ] = None,
+    area_name: AreaName = None,
+    areas_layer: AreasLayer = None,
+    areas_crs: AreasCrs = None,
+    areas_encoding: AreasEncoding = None,
     threshold: Threshold = None,
     resolution: Annotated[
         float | None,
@@ -48,6 +63,7 @@ def survey(
             imagery,
             output,
             model=model,
+            areas=area_file(areas, area_name, areas_layer, areas_crs, areas_encoding),
             threshold=threshold,
             resolution=resolution,
             bands=bands.split(",") if bands else None,
@@ -63,12 +79,12 @@ def print_summary(summary: "SurveySummary", json: bool) -> None:
     if json:
         print_json(asdict(summary))
         return
-    for note in summary.notes:
-        print(f"Note: {note}")
+    print_notes(summary.notes)
     print(
         f"{summary.trees:,} trees on {summary.hectares:,.1f} ha (threshold {summary.threshold:g})"
     )
     for name, count in summary.by_class.items():
         print(f"  {name}: {count:,}")
+    print(f"Report:        {summary.folder / 'report.html'}")
     print(f"List of trees: {summary.folder / 'trees.csv'}")
     print(f"For a GIS:     {summary.folder / 'survey.gpkg'}")

@@ -64,14 +64,20 @@ def change_summary(survey: Survey, trees: Trees | None = None) -> ChangeSummary 
 
 def spread_steps(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of new trees, and (n, 2, 2) lines to each from the nearest earlier tree."""
-    centres = trees.centres()
-    earlier = centres[~np.isin(trees.change, ("", "new")) & (trees.field != "not found")]
+    (new, earlier), centres = nearest_earlier(survey, trees), trees.centres()
+    return new, np.stack([centres[earlier], centres[new]], axis=1)
+
+
+def nearest_earlier(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of the new trees on ground flown both times, and of their nearest old."""
+    centres = shapely.centroid(trees.outlines)
+    earlier = np.flatnonzero(~np.isin(trees.change, ("", "new")) & (trees.field != "not found"))
     new = np.flatnonzero(
         (trees.change == "new") & (trees.field != "not found") & ~_first_flown(survey, trees)
     )
-    index = shapely.STRtree(shapely.points(earlier))
-    asked, nearest = index.query_nearest(shapely.points(centres[new]), all_matches=False)
-    return new[asked], np.stack([earlier[nearest], centres[new[asked]]], axis=1)
+    index = shapely.STRtree(centres[earlier])
+    asked, nearest = index.query_nearest(centres[new], all_matches=False)
+    return new[asked], earlier[nearest]
 
 
 def compass_points(steps: np.ndarray) -> np.ndarray:

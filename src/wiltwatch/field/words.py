@@ -4,6 +4,10 @@ from typing import Literal
 
 Language = Literal["en", "zh"]
 
+WAYPOINT_PREFIX = "T"
+"""Tells a tree's id from the plain numbers that a receiver gives to new waypoints."""
+CREW_RESULTS = ("found", "not found", "sampled", "felled")
+
 CHINESE = {
     # Kinds of event, and their states
     "review": "审核",
@@ -66,6 +70,18 @@ CHINESE = {
     "buffer zone": "缓冲区",
     "radius (m)": "半径（米）",
     "total": "合计",
+    "list": "清单",
+    "so far": "已有记录",
+    "patch": "斑块",
+    # The compass
+    "N": "北",
+    "NE": "东北",
+    "E": "东",
+    "SE": "东南",
+    "S": "南",
+    "SW": "西南",
+    "W": "西",
+    "NW": "西北",
 }
 
 

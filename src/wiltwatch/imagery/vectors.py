@@ -1,6 +1,8 @@
 """Points and polygons from a GIS file, brought into a chosen CRS."""
 
+import codecs
 import warnings
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,11 @@ import shapely
 from wiltwatch.errors import WiltwatchError
 
 MAX_MEGABYTES = 1024
-SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".kmz", ".gpx", ".fgb", ".csv")
+SUFFIXES = (
+    ".gpkg", ".shp", ".gdb", ".zip", ".geojson", ".json", ".kml", ".kmz", ".gpx", ".fgb", ".csv"
+)  # fmt: skip
+SHAPEFILE_ENCODING = "GBK"
+"""Of a Shapefile with no .cpg file, as Chinese forestry software writes them. It includes ASCII."""
 
 _LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude", "经度"), ("lat", "latitude", "纬度")
 _EASTING, _NORTHING = ("x", "easting"), ("y", "northing")
@@ -31,6 +37,8 @@ class Features:
     ids: np.ndarray
     """The number that a GIS shows for each feature."""
     fields: dict[str, np.ndarray]
+    assumed_encoding: str | None = None
+    """Set if neither the file nor the caller named one."""
 
     def field_named(self, name: str) -> str | None:
         """Return the field's own spelling of a name, or None if there is no such field."""
@@ -47,34 +55,67 @@ class Features:
 
 
 def read_features(
-    path: Path, crs: Any, *, layer: str | None = None, source_crs: str | None = None
+    path: Path,
+    crs: Any,
+    *,
+    layer: str | None = None,
+    source_crs: str | None = None,
+    encoding: str | None = None,
+    limit: int | None = None,
 ) -> Features:
     """Read one layer of a GIS file.
 
     Args:
-        path: A GeoPackage, Shapefile (also zipped), GeoJSON, KML, KMZ, GPX or FlatGeobuf file, or
-            a CSV file with `lon` and `lat`, `x` and `y`, or `WKT` columns.
+        path: A GeoPackage, Shapefile or file geodatabase (both also zipped), GeoJSON, KML, KMZ,
+            GPX or FlatGeobuf file, or a CSV with `lon` and `lat`, `x` and `y`, or `WKT` columns.
         crs: The CRS to return geometries in, in any form that pyproj takes.
         layer: Needed if several layers have features.
         source_crs: The file's CRS, where it records none or a wrong one.
+        encoding: Of a Shapefile's text, in place of its .cpg file's or `SHAPEFILE_ENCODING`.
+        limit: The most features to accept.
     """
     _require_gis_file(path)
     is_csv = path.suffix.lower() == ".csv"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL's remarks; what matters is checked below
-            options = _csv_options(path) if is_csv else {"layer": _choose_layer(path, layer)}
-            meta, ids, shapes, columns = pyogrio.raw.read(
-                path, force_2d=True, return_fids=True, datetime_as_string=True, **options
-            )
+            assumed = None if encoding else _assumed_encoding(path)
+            options = _csv_options(path) if is_csv else {}
+            if text := encoding or assumed:
+                options["encoding"] = codecs.lookup(text).name
+            layers = [
+                pyogrio.raw.read(
+                    path,
+                    layer=name,
+                    force_2d=True,
+                    return_fids=True,
+                    datetime_as_string=True,
+                    max_features=limit and limit + 1,
+                    **options,
+                )
+                for name in ([0] if is_csv else _choose_layers(path, layer))
+            ]
+        meta, ids, shapes, fields = _joined(layers)
         geometries = shapely.from_wkb(shapes, on_invalid="fix")
     except UnicodeDecodeError as error:
-        raise WiltwatchError(f"{path} has text that is not UTF-8. Save it as UTF-8.") from error
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise WiltwatchError(
+            f"{path} has text that is not {text or 'UTF-8'}. Save it as UTF-8, or name a "
+            "Shapefile's encoding in its .cpg file."
+        ) from error
+    except LookupError as error:
+        raise WiltwatchError(f"{encoding!r} is not an encoding. Try gbk or utf-8.") from error
+    except (
+        pyogrio.errors.DataSourceError,
+        pyogrio.errors.DataLayerError,
+        zipfile.BadZipFile,
+    ) as error:
         raise WiltwatchError(f"{path} cannot be read ({error}). Export it again.") from error
-    fields = dict(zip(meta["fields"], columns, strict=True))
+    if limit and len(ids) > limit:
+        raise WiltwatchError(
+            f"{path} has over {limit:,} features. Export only those near the site."
+        )
     if is_csv:
-        rows = _rows_with_places(path, geometries, ids, columns)
+        rows = _rows_with_places(path, geometries, ids, list(fields.values()))
         geometries, ids, fields = (
             geometries[rows],
             ids[rows],
@@ -84,11 +125,17 @@ def read_features(
         raise WiltwatchError(f"{path} has no features. Save the layer's edits, or export it again.")
     in_degrees = options.get("X_POSSIBLE_NAMES", "").strip().lower() in _LONGITUDE
     source = source_crs or meta["crs"] or ("EPSG:4326" if in_degrees else None)
-    return Features(path, _reproject(path, geometries, source, crs), ids, fields)
+    return Features(path, _reproject(path, geometries, source, crs), ids, fields, assumed)
+
+
+def reproject_shapes(shapes: Any, source: Any, target: Any) -> Any:
+    """Return a copy of one shapely geometry, or of an array of them, in another CRS."""
+    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    return shapely.transform(shapes, transformer.transform, interleaved=False)
 
 
 def _require_gis_file(path: Path) -> None:
-    if not path.is_file():
+    if not (path.is_file() or (path.is_dir() and path.suffix.lower() == ".gdb")):
         raise WiltwatchError(f"{path} is not a file. Give a GIS file, such as trees.gpkg.")
     if path.suffix.lower() not in SUFFIXES:
         raise WiltwatchError(f"{path} is not a GIS file. Export it as one of {' '.join(SUFFIXES)}")
@@ -96,10 +143,39 @@ def _require_gis_file(path: Path) -> None:
         raise WiltwatchError(f"{path} is over {MAX_MEGABYTES} MB. Export only the layer needed.")
 
 
-def _choose_layer(path: Path, wanted: str | None) -> str:
+def _assumed_encoding(path: Path) -> str | None:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            suffixes = {Path(name).suffix.lower() for name in archive.namelist()}
+    else:
+        suffixes = {path.suffix.lower()}
+        suffixes |= {".cpg" for end in (".cpg", ".CPG") if path.with_suffix(end).exists()}
+    return SHAPEFILE_ENCODING if ".shp" in suffixes and ".cpg" not in suffixes else None
+
+
+def _joined(layers: list[Any]) -> tuple[dict[str, Any], np.ndarray, np.ndarray, dict[str, Any]]:
+    """Return the first layer's description, and all layers' ids, shapes and fields."""
+    metas, ids, shapes, columns = zip(*layers, strict=True)
+    tables = [dict(zip(m["fields"], c, strict=True)) for m, c in zip(metas, columns, strict=True)]
+    fields = {
+        name: np.concatenate(
+            [
+                table.get(name, np.full(len(own), None))
+                for table, own in zip(tables, ids, strict=True)
+            ]
+        )
+        for name in dict.fromkeys(name for table in tables for name in table)
+    }
+    numbers = ids[0] if len(ids) == 1 else np.arange(1, sum(map(len, ids)) + 1)
+    return metas[0], numbers, np.concatenate(shapes), fields
+
+
+def _choose_layers(path: Path, wanted: str | None) -> list[str]:
     layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
     if wanted is not None:
         chosen = [name for name in layers if name.casefold() == wanted.casefold()]
+    elif layers and path.suffix.lower() in (".kml", ".kmz"):  # its layers are only folders
+        return layers
     elif len(layers) > 1:  # a GPX file always has five layers, most of them empty
         infos = (pyogrio.read_info(path, name, force_feature_count=True) for name in layers)
         chosen = [info["layer_name"] for info in infos if info["features"]] or layers[:1]
@@ -112,7 +188,7 @@ def _choose_layer(path: Path, wanted: str | None) -> str:
             if layers
             else f"{path} has no layer of points or polygons. Export it again with its geometry."
         )
-    return chosen[0]
+    return chosen
 
 
 def _csv_options(path: Path) -> dict[str, str]:

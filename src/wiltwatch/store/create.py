@@ -14,7 +14,7 @@ import shapely
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.geopackage import connect
 from wiltwatch.store.records import FORMAT_VERSION, Event, Picture, Plants
-from wiltwatch.store.survey import insert_events
+from wiltwatch.store.rows import insert_events, insert_pictures
 from wiltwatch.store.trees import apply_events, listed, tree_columns
 
 _TABLES = """
@@ -67,10 +67,7 @@ def create_survey(
             "INSERT INTO settings (key, value) VALUES (?, ?)",
             [(key, json.dumps(value)) for key, value in values.items()],
         )
-        file.executemany(
-            "INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?)",
-            ((key, *picture.bounds, picture.jpeg) for key, picture in pictures.items()),
-        )
+        insert_pictures(file, pictures.items())
         insert_events(file, events)
         file.commit()
 

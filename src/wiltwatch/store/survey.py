@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -26,17 +26,10 @@ from wiltwatch.store.records import (
     Plants,
     Trees,
 )
+from wiltwatch.store.rows import insert_events, insert_pictures, replace_areas
 from wiltwatch.store.trees import apply_events, listed, standing, tree_columns
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_AREAS_LAYER = (
-    "CREATE TABLE IF NOT EXISTS areas"
-    " (fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, geom MULTIPOLYGON, name TEXT)",
-    "INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)"
-    " SELECT 'areas', 'features', 'areas', srs_id FROM gpkg_contents WHERE table_name = 'trees'",
-    "INSERT OR IGNORE INTO gpkg_geometry_columns SELECT 'areas', 'geom', 'MULTIPOLYGON', srs_id,"
-    " 0, 0 FROM gpkg_contents WHERE table_name = 'trees'",
-)
 
 
 class Survey:
@@ -51,6 +44,11 @@ class Survey:
                 f"{path} has format {self.settings.get('format_version')}, which this wiltwatch "
                 "does not know. Upgrade wiltwatch."
             )
+
+    @property
+    def name(self) -> str:
+        """The name of the survey's folder."""
+        return self.path.resolve().parent.name
 
     def query(self, sql: str, *values: object) -> list[Any]:
         """Run one statement and return its rows."""
@@ -75,6 +73,16 @@ class Survey:
                 raise self._unusable(error) from error
             finally:
                 self._file.rollback()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Read one consistent state, while other programs' changes wait. For reading only."""
+        with self._lock:
+            self.query("SAVEPOINT reading")
+            try:
+                yield
+            finally:
+                self.query("RELEASE reading")
 
     def threshold(self) -> float:
         """Return the score threshold now in force."""
@@ -120,22 +128,21 @@ class Survey:
     def set_areas(self, areas: Areas) -> None:
         """Replace the areas."""
         with self.transaction() as file:
-            for statement in (*_AREAS_LAYER, "DELETE FROM areas"):
-                file.execute(statement)
-            file.executemany(
-                "INSERT INTO areas (geom, name) VALUES (?, ?)",
-                zip(to_blobs(areas.outlines, self._srs_id()), areas.names, strict=True),
-            )
-            file.execute(
-                "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?"
-                " WHERE table_name = 'areas'",
-                shapely.total_bounds(areas.outlines).tolist(),
-            )
+            replace_areas(file, areas, self._srs_id())
 
     def picture(self, key: int) -> Picture | None:
         """Return a plant's picture, or the overview."""
-        rows = self.query("SELECT jpeg, west, south, east, north FROM pictures WHERE fid = ?", key)
-        return Picture(rows[0][0], rows[0][1:]) if rows else None
+        return self.pictures([key]).get(key)
+
+    def pictures(self, keys: Sequence[int]) -> dict[int, Picture]:
+        """Return the pictures of those plants that have one."""
+        sql = f"SELECT fid, jpeg, west, south, east, north FROM pictures WHERE fid {_AMONG}"
+        return {row[0]: Picture(row[1], row[2:]) for row in self.query(sql, _js(keys))}
+
+    def add_pictures(self, pictures: Iterable[tuple[int, Picture]]) -> None:
+        """Store pictures of plants that have none."""
+        with self.transaction() as file:
+            insert_pictures(file, pictures)
 
     def last_id(self) -> int:
         """Return the highest id ever given, here or in the surveys that this one follows."""
@@ -214,11 +221,10 @@ class Survey:
             f"WHERE {condition} ORDER BY fid",
             *values,
         )
+        outlines = shapely.from_wkt(np.array([row[4] for row in rows], object))
         return [
-            Event(
-                kind, tree, state, name, wkt and shapely.from_wkt(wkt), json.loads(details), *rest
-            )
-            for kind, tree, state, name, wkt, details, *rest in rows
+            Event(*row[:4], outline, {} if row[5] == "{}" else json.loads(row[5]), *row[6:])
+            for row, outline in zip(rows, outlines, strict=True)
         ]
 
     def _unusable(self, error: sqlite3.DatabaseError) -> WiltwatchError:
@@ -236,18 +242,6 @@ def open_survey(folder: str | Path) -> Iterator[Survey]:
         raise WiltwatchError(f"{path} does not exist. Give a folder that `wiltwatch survey` wrote.")
     with closing(connect(path)) as connection:
         yield Survey(path, connection)
-
-
-def insert_events(file: sqlite3.Connection, events: Sequence[Event]) -> None:
-    """Append events as they are, unchecked and without touching `trees`."""
-    file.executemany(
-        "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            (e.batch, e.time, e.kind, e.tree, e.state, e.class_name,
-             None if e.outline is None else e.outline.wkt, json.dumps(e.details))
-            for e in events
-        ),
-    )  # fmt: skip
 
 
 def _js(ids: Sequence[int]) -> str:

@@ -1,0 +1,110 @@
+"""`wiltwatch areas`, and the options that `survey` shares with it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from wiltwatch.cli.shared import JsonFlag, print_json, print_table
+from wiltwatch.errors import WiltwatchError
+
+if TYPE_CHECKING:
+    from wiltwatch.field.area_file import AreaFile
+
+SurveyFolder = Annotated[Path, Argument(metavar="DIR", help="A survey's folder.")]
+AreaName = Annotated[
+    list[str] | None,
+    Option(metavar="FIELD", help="The field that names the areas. Repeat it to join several."),
+]
+AreasLayer = Annotated[
+    str | None, Option(metavar="NAME", help="The layer of areas, if the file has several.")
+]
+AreasCrs = Annotated[
+    str | None, Option(metavar="CRS", help="For areas with none, as in EPSG:4547.")
+]
+AreasEncoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Of a Shapefile's text; else its .cpg file's, or else GBK."),
+]
+
+
+def areas(
+    folder: SurveyFolder,
+    file: Annotated[
+        Path | None,
+        Argument(help="Shapefile, GeoPackage, file geodatabase, GeoJSON or KML of polygons."),
+    ] = None,
+    area_name: AreaName = None,
+    areas_layer: AreasLayer = None,
+    areas_crs: AreasCrs = None,
+    areas_encoding: AreasEncoding = None,
+    json: JsonFlag = False,
+) -> None:
+    """Count a survey's trees by compartment or plot.
+
+    The areas in FILE replace the survey's own. Without it, the present counts are printed.
+
+    \b
+    Example:
+      wiltwatch areas out compartments.shp --area-name LIN_BAN --area-name XIAO_BAN
+    """
+    from wiltwatch.api.areas import count_areas
+
+    summary = count_areas(
+        folder, area_file(file, area_name, areas_layer, areas_crs, areas_encoding)
+    )
+    if json:
+        figures = asdict(summary)
+        for area in figures["areas"]:
+            del area["outline"]
+        print_json(figures)
+        return
+    print_notes(summary.notes)
+    classes = sorted({name for area in summary.areas for name in area.by_class})
+    print_table(
+        [
+            "area",
+            "hectares",
+            "imaged",
+            "trees",
+            "per imaged ha",
+            *["by class"] * (len(classes) > 1),
+        ],
+        [
+            [
+                area.name,
+                f"{area.hectares:,.2f}",
+                f"{area.imaged_share:.0%}",
+                "not flown" if area.trees is None else f"{area.trees:,}",
+                "" if area.per_hectare is None else f"{area.per_hectare:,.2f}",
+                *[", ".join(f"{k} {n:,}" for k, n in area.by_class.items())] * (len(classes) > 1),
+            ]
+            for area in summary.areas
+        ],
+    )
+    if summary.outside:
+        print(f"{summary.outside:,} trees are in no area.")
+
+
+def area_file(
+    path: Path | None,
+    names: list[str] | None,
+    layer: str | None,
+    crs: str | None,
+    encoding: str | None,
+) -> "AreaFile | None":
+    """Gather the options that describe a file of areas."""
+    if path is None:
+        if names or layer or crs or encoding:
+            raise WiltwatchError("The options for areas need a file of areas. Name one.")
+        return None
+    from wiltwatch.field.area_file import AreaFile
+
+    return AreaFile(path, names or (), layer, crs, encoding)
+
+
+def print_notes(notes: list[str]) -> None:
+    """Print what the user should know but need not act on."""
+    for note in notes:
+        print(f"Note: {note}")
