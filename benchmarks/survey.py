@@ -1,6 +1,6 @@
 """Time whole surveys beside SAHI with YOLOv8n, and beside only decoding the file.
 
-    python benchmarks/survey.py --peer PYTHON [--split test] [--wiltwatch BASE_INSTALL/bin/wiltwatch]
+    python benchmarks/survey.py --peer PYTHON [--split test] [--wiltwatch COMMAND]
 
 PYTHON has ultralytics, sahi, openvino and rasterio. Without --peer, only the gigapixel part runs.
 """
@@ -67,8 +67,9 @@ def against_decoding(args):
             floor, _ = run(sys.executable, HERE / "decode_only.py", path, repeats=args.repeats)
             seconds, peak, _ = survey(args, path, args.repeats)
             print(
-                f"| {megapixels:,.0f} megapixels, {'striped' if strips else 'tiled'} | {seconds:.2f}"
-                f" | {floor:.2f} | {seconds / floor:.2f} | {peak:.0f} | {megapixels / seconds:.0f} |"
+                f"| {megapixels:,.0f} megapixels, {'striped' if strips else 'tiled'} "
+                f"| {seconds:.2f} | {floor:.2f} | {seconds / floor:.2f} | {peak:.0f} "
+                f"| {megapixels / seconds:.0f} |"
             )
 
 

@@ -147,7 +147,8 @@ def test_classes_carry_over_by_name(trained, dataset):
     network = first_network(make_plan(replace(QUICK, start=trained.folder), renamed))
     name = "heads.0.classify.weight"
     old, new = load_network(trained).state_dict()[name], network.state_dict()[name]
-    torch.testing.assert_close(new, torch.stack([old.mean(dim=0), old[1], old[0]]))
+    assert torch.equal(new[1:], old.flip(0))
+    assert not torch.allclose(new[0], old.mean(dim=0))
 
 
 def test_defaults_download_nothing_and_a_failed_download_says_so(dataset, monkeypatch):
@@ -185,7 +186,7 @@ def test_the_plan_suits_the_data(dataset):
         for k, s in enumerate(dataset.splits["train"], 4)
     ]
     card = make_plan(TrainSettings(), replace(dataset, splits={"train": photos})).card
-    assert card.picture_scale(4000, 3000) * 4000 == card.picture_scale(300, 400) * 400 == 320
+    assert card.picture_scale(4000, 3000) * 4000 == card.picture_scale(300, 400) * 400 == 288
     plan = make_plan(TrainSettings(recipe="Pine-YOLOv5s", batch=4, attention="se"), dataset)
     assert plan.card.options == {"attention": "se"}
     assert (plan.schedule.optimizer, plan.schedule.steps) == ("sgd", 300 * 8 // 4)

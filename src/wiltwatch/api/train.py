@@ -1,5 +1,6 @@
 """Train a model."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from wiltwatch.progress import Progress, silent
 from wiltwatch.training.settings import TrainSettings
 
 HOLD_OUT = (4, 1)
+_NOTES_SHOWN = 5
 
 
 def train_model(
@@ -40,6 +42,8 @@ def train_model(
 def read_for_training(path: Path, progress: Progress) -> Dataset:
     """Read a data set so that it has `train` and `val` splits, each with boxes."""
     data = read_dataset(path, progress=progress)
+    for note in data.notes[:_NOTES_SHOWN]:
+        logging.getLogger("wiltwatch").warning("Note: %s", note)
     pool = data.splits.get("train") or data.splits.get(UNSPLIT)
     if not pool:
         raise WiltwatchError(f"{path} has no train split. Run `wiltwatch dataset split` on it.")

@@ -18,7 +18,7 @@ from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.metrics import Matches
 from wiltwatch.imagery.pictures import read_picture
-from wiltwatch.inference.card import Model, bundled_names, load_model
+from wiltwatch.inference.card import HISTORY, Model, bundled_names, load_model
 from wiltwatch.inference.engine import FEWEST_IMAGES_FOR_CUDA, open_engine
 from wiltwatch.inference.pictures import detect_files
 from wiltwatch.inference.tiling import detect_picture
@@ -63,7 +63,7 @@ class Trial:
     @cached_property
     def history(self) -> np.ndarray:
         """(validations, 3): the epoch, the loss and AP50 on val."""
-        path = self.model and self.model.folder / "history.csv"
+        path = self.model and self.model.folder / HISTORY
         if not (path and path.is_file() and self.training.keys() >= {"batch", "pictures"}):
             return np.empty((0, 3))
         try:

@@ -12,6 +12,7 @@ from wiltwatch.errors import WiltwatchError
 
 FORMAT_VERSION = 1
 CARD, WEIGHTS, ONNX = "card.json", "weights.safetensors", "model.onnx"
+HISTORY = "history.csv"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 DEFAULT_MODEL = "discoloured"
 MAX_CARD_BYTES = 4 * 2**20

@@ -15,7 +15,7 @@ from wiltwatch.networks.catalogue import create_network
 from wiltwatch.progress import Progress
 from wiltwatch.training.device import choose_device
 from wiltwatch.training.plan import Plan, make_plan
-from wiltwatch.training.run import _record, train
+from wiltwatch.training.run import run_record, train
 from wiltwatch.training.settings import TrainSettings
 from wiltwatch.training.start import first_network
 
@@ -80,5 +80,5 @@ def _fingerprint(plan: Plan, settings: TrainSettings, dataset: Dataset) -> str:
     defaults["attention"] = defaults.get("attention") or "none"
     options = {key: value for key, value in card.options.items() if value != defaults[key]}
     card = msgspec.structs.replace(card, options=options, credit="", notes="")
-    decisive = [card, _record(plan, dataset), settings.mixed_precision]
+    decisive = [card, run_record(plan, dataset), settings.mixed_precision]
     return hashlib.sha256(msgspec.json.encode(decisive, order="sorted")).hexdigest()[:10]

@@ -13,7 +13,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.evaluate import evaluate
 from wiltwatch.files import require_new_folder, staged_folder
 from wiltwatch.imagery.pictures import read_picture
-from wiltwatch.inference.card import Model
+from wiltwatch.inference.card import HISTORY, Model
 from wiltwatch.progress import Progress
 from wiltwatch.tables import write_csv
 from wiltwatch.training.detection import DetectionTask
@@ -24,7 +24,6 @@ from wiltwatch.training.plan import Plan, make_plan
 from wiltwatch.training.settings import TrainSettings
 from wiltwatch.training.start import first_network
 
-HISTORY = "history.csv"
 
 
 def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Progress) -> Model:
@@ -32,7 +31,7 @@ def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Pro
     require_new_folder(folder)
     device = choose_device(settings.device)
     plan = make_plan(settings, dataset)
-    record = _record(plan, dataset)
+    record = run_record(plan, dataset)
     checkpoint = _checkpoint_path(folder, plan, record)
     network = first_network(plan)
     progress("Reading pictures", 0, plan.schedule.steps)
@@ -63,7 +62,7 @@ def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Pro
     return Model(folder, card)
 
 
-def _record(plan: Plan, dataset: Dataset) -> dict[str, Any]:
+def run_record(plan: Plan, dataset: Dataset) -> dict[str, Any]:
     """Return what decides a run's result, without naming a path."""
     digest = hashlib.sha256()
     for sample in (*dataset.splits["train"], *dataset.splits["val"]):

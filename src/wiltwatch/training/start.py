@@ -30,7 +30,7 @@ def first_network(plan: Plan) -> Detector:
 
 
 def _transfer(start: Model, network: Detector, card: Card) -> None:
-    """Copy every tensor that fits. Classes carry over by name; a new one starts as their mean."""
+    """Copy every tensor that fits. Classes carry over by name; a new one starts near their mean."""
     old, new = load_network(start).state_dict(), network.state_dict()
     count = len(card.classes)
     wider = create_network(card.architecture, count + 1, card.options).state_dict()
@@ -45,8 +45,7 @@ def _transfer(start: Model, network: Detector, card: Card) -> None:
         if groups and len(old[name]) - len(tensor) == groups * (len(known) - count):
             before = old[name].unflatten(0, (groups, -1))
             others, classes = before[:, : -len(known)], before[:, -len(known) :]
-            classes = torch.cat([classes, classes.mean(dim=1, keepdim=True)], dim=1)
-            tensor.copy_(torch.cat([others, classes[:, sources]], dim=1).flatten(0, 1))
+            tensor.copy_(torch.cat([others, _class_rows(classes, sources)], dim=1).flatten(0, 1))
         elif old[name].shape == tensor.shape:
             tensor.copy_(old[name])
         else:
@@ -57,6 +56,16 @@ def _transfer(start: Model, network: Detector, card: Card) -> None:
             f"The weights of {start.folder} do not fit a network with options {card.options}. "
             "Keep its backbone and width, or add --scratch in place of --from."
         )
+
+
+def _class_rows(known: Tensor, sources: list[int]) -> Tensor:
+    """Pick (groups, classes, ...) rows; a source past the last means a new class."""
+    rows = torch.cat([known, known.mean(dim=1, keepdim=True)], dim=1)[:, sources]
+    if len(sources) > 1 and known.ndim > 2:
+        # Classes with equal weights give the layers below no signal to tell them apart.
+        new = torch.tensor(sources) == known.shape[1]
+        rows[:, new] += torch.randn_like(rows[:, new]) * known.std()
+    return rows
 
 
 def _download(backbone: str) -> dict[str, Tensor]:
