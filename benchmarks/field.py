@@ -58,7 +58,7 @@ def build(folder: Path, trees: int) -> np.ndarray:
     cells = np.divmod(rng.choice(across**2, trees + changed, replace=False), across)
     true = np.column_stack(cells) * SPACING + rng.uniform(-0.5, 0.5, (trees + changed, 2))
     turned = (true - side / 2)[:, ::-1] * (-1, 1) * np.radians(0.03)
-    later = true + (2.4, -1.8) + turned + rng.normal(0, 0.4, true.shape)
+    later = true + np.array([2.4, -1.8]) + turned + rng.normal(0, 0.4, true.shape)
     write_survey(folder / "old", true[:trees], side, rng)
     write_survey(folder / "new", rng.permutation(later[changed:]), side, rng)
     corners = ORIGIN + np.mgrid[0:side:150, 0:side:150].reshape(2, -1).T

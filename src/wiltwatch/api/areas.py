@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wiltwatch.api.views import write_views
+from wiltwatch.api.edits import replace_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.area_file import AreaFile, read_areas
 from wiltwatch.field.areas import AreaCount, area_counts, area_names
@@ -32,9 +32,9 @@ def count_areas(survey: str | Path, areas: AreaFile | str | Path | None = None) 
     with open_survey(survey) as opened:
         if areas is not None:
             outlines, notes = read_areas(areas, opened.settings["crs"], opened.coverage())
-            with opened.transaction():  # so that a view which cannot be written changes nothing
+            with opened.transaction():
                 opened.set_areas(outlines)
-                write_views(opened, opened.path.parent)
+                replace_views(opened)
         trees = opened.trees()
         if not (counts := area_counts(opened, trees)):
             raise WiltwatchError(f"{opened.path} has no areas yet. Name a file of them.")

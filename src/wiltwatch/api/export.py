@@ -91,12 +91,13 @@ def export_survey(
         pictures = {key: picture.jpeg for key, picture in source.pictures(best.tolist()).items()}
         sheets = SheetWriter(title, chosen, source.picture(OVERVIEW), pictures)
     progress("Planning the walks", 1, 6)
-    walks = plan_walks(trees, areas, crs, chosen, min(crews, len(trees)))
+    walks = plan_walks(trees, areas, crs, chosen, min(crews, len(trees))) if len(trees) else []
     stops = [stop for walk in walks for stop in walk]
+    gcj02 = gcj02 and bool(stops)
     if gcj02 and not shift.applies(np.array([[stops[0].lon, stops[0].lat]]))[0]:
         raise WiltwatchError(f"{survey} is not in China, where GCJ-02 is used. Leave out --gcj02.")
     shifted = in_gcj02(stops) if gcj02 else None
-    zones = [make_zones(kind, radius, trees.centres(), crs) for kind, radius in radii.items()]
+    zones = [make_zones(*zone, trees.centres(), crs) for zone in radii.items() if stops]
     with staged_folder(folder) as staged:
         progress("Writing GPX and KMZ", 2, 6)
         write_gpx(staged, "trees", stops, waypoint_limit)
@@ -139,17 +140,14 @@ def _check(crews: int, waypoint_limit: int, radii: dict[str, float]) -> None:
 def _to_visit(survey: Survey, listed: Trees, crews: int) -> tuple[Trees, list[str]]:
     trees, notes = listed[present(listed)], []
     if not len(trees):
-        raise WiltwatchError(
-            f"{survey.path} lists no tree that still stands, so there is nowhere to send a crew. "
-            "`wiltwatch review` can lower the threshold."
-        )
+        notes.append("No listed tree still stands, so the lists are empty.")
     if len(trees) > MAX_TREES:
         raise WiltwatchError(
             f"{survey.path} lists more than {MAX_TREES:,} trees. Survey the imagery in parts."
         )
     if len(trees) < len(listed):
         notes.append(f"{len(listed) - len(trees):,} felled, gone or not found trees are left out.")
-    if len(trees) < crews:
+    if 0 < len(trees) < crews:
         notes.append(f"There are trees for only {len(trees)} of the {crews} crews.")
     if len(trees) > MAX_PICTURES:
         notes.append(f"Only the {MAX_PICTURES:,} trees with the highest scores have a picture.")

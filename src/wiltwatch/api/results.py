@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wiltwatch.api.views import write_views
+from wiltwatch.api.edits import replace_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.pack import choose_grid
 from wiltwatch.field.placing import Positions, place
@@ -114,9 +114,8 @@ def undo_import(survey: str | Path, file: str | Path) -> None:
 
 
 def _record(survey: Survey, events: list[Event]) -> None:
-    """Called in a transaction, so a view that cannot be written leaves the survey as it was."""
     survey.record(events)
-    write_views(survey, survey.path.parent)
+    replace_views(survey)
 
 
 def _understand(

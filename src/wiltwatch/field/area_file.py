@@ -47,6 +47,7 @@ def read_areas(
         source_crs=source.crs,
         encoding=source.encoding,
         limit=MAX_AREAS,
+        crs_option="--areas-crs",
     )
     rows, outlines, notes = _polygons(features)
     _require_overlap(path, outlines, ground)

@@ -49,7 +49,7 @@ def write_kmz(
 
 def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: Grid) -> None:
     """Write points: a Shapefile in the grid, or GeoJSON, which is always in WGS 84."""
-    table = dict(zip(Stop._fields, zip(*stops, strict=True), strict=True))
+    table = {name: [getattr(stop, name) for stop in stops] for name in Stop._fields}
     columns = {
         "id": np.array(table["id"], np.int32),
         "waypoint": np.array(table["waypoint"], object),
@@ -88,7 +88,7 @@ def _write_layer(
         list(columns.values()),
         list(columns),
         driver=_DRIVERS[path.suffix],
-        geometry_type=shapes[0].geom_type,
+        geometry_type=shapes[0].geom_type if len(shapes) else "Point",
         crs=target,
         encoding="UTF-8",
         layer_options={"COORDINATE_PRECISION": "7"} if is_json else {},

@@ -1,5 +1,6 @@
 """What every file of a crew pack shows: the trees to visit, by crew and in walking order."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -99,7 +100,7 @@ def plan_walks(trees: Trees, areas: Areas, crs: str, grid: Grid, crews: int) -> 
             [crew] * len(rows),
             range(1, len(rows) + 1),
             own.classes,
-            np.where(np.isnan(own.scores), None, own.scores.astype(object)),
+            [None if math.isnan(score) else score for score in own.scores.tolist()],
             names[rows],
             crowns[rows].tolist(),
             [tuple(filter(None, three)) for three in states],
@@ -120,8 +121,8 @@ def in_gcj02(stops: list[Stop]) -> list[Stop]:
 
 
 def in_parts(stops: list[Stop], size: int, stem: str) -> Iterator[tuple[str, list[Stop]]]:
-    """Yield `stem`, `stem-2` and so on, each with the next `size` stops."""
-    for number, start in enumerate(range(0, len(stops), size), 1):
+    """Yield `stem`, `stem-2` and so on, each with the next `size` stops; always `stem`."""
+    for number, start in enumerate(range(0, len(stops) or 1, size), 1):
         yield stem if number == 1 else f"{stem}-{number}", stops[start : start + size]
 
 

@@ -51,7 +51,8 @@ def read_rows(path: Path, encoding: str, results_needed: bool) -> list[Row]:
     if suffix == ".gpx":
         return _waypoints(path)
     sheets = _workbook(path) if suffix in WORKBOOKS else _text(path, encoding, results_needed)
-    rows, headed = [], False
+    rows: list[Row] = []
+    headed = False
     for name, table in sheets:
         if header := _find_header(table[:_ROWS_ABOVE_HEADER], results_needed):
             rows += _table_rows(name, table, *header)
@@ -125,6 +126,7 @@ def _check_quotes(path: Path, table: list[list[str]], separator: str) -> None:
 
 
 def _workbook(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
+    merges = path.suffix.lower() != ".ods"  # the library cannot list those
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -133,11 +135,11 @@ def _workbook(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
                 raise WiltwatchError(f"{path} is too large unpacked. Keep only rows with results.")
         with python_calamine.CalamineWorkbook.from_path(path) as book:
             for name in book.sheet_names:
-                sheet = book.get_sheet_by_name(name)
+                sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
                 _check_length(path, sheet.total_height)
                 table = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
                 # Cells merged downwards give one result for several trees.
-                for (top, column), (bottom, _) in sheet.merged_cell_ranges or []:
+                for (top, column), (bottom, _) in (merges and sheet.merged_cell_ranges) or []:
                     for row in table[top + 1 : bottom + 1]:
                         row[column : column + 1] = table[top][column : column + 1]
                 yield name, table

@@ -62,6 +62,7 @@ def read_features(
     source_crs: str | None = None,
     encoding: str | None = None,
     limit: int | None = None,
+    crs_option: str = "",
 ) -> Features:
     """Read one layer of a GIS file.
 
@@ -73,6 +74,7 @@ def read_features(
         source_crs: The file's CRS, where it records none or a wrong one.
         encoding: Of a Shapefile's text, in place of its .cpg file's or `SHAPEFILE_ENCODING`.
         limit: The most features to accept.
+        crs_option: The command's option for `source_crs`, to name in a message.
     """
     _require_gis_file(path)
     is_csv = path.suffix.lower() == ".csv"
@@ -125,6 +127,12 @@ def read_features(
         raise WiltwatchError(f"{path} has no features. Save the layer's edits, or export it again.")
     in_degrees = options.get("X_POSSIBLE_NAMES", "").strip().lower() in _LONGITUDE
     source = source_crs or meta["crs"] or ("EPSG:4326" if in_degrees else None)
+    if source is None:
+        example = f"{crs_option} EPSG:32650".strip()
+        raise WiltwatchError(
+            f"{path} does not say which CRS it is in (a Shapefile keeps that in its .prj file). "
+            f"Export the layer again with one, or name it, as in {example}."
+        )
     return Features(path, _reproject(path, geometries, source, crs), ids, fields, assumed)
 
 
@@ -222,11 +230,6 @@ def _rows_with_places(
 
 
 def _reproject(path: Path, geometries: np.ndarray, source: Any, target: Any) -> np.ndarray:
-    if source is None:
-        raise WiltwatchError(
-            f"{path} does not say which CRS it is in. Name it, such as EPSG:32650, or export the "
-            "layer again with one (a Shapefile keeps it in its .prj file)."
-        )
     try:
         transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
     except pyproj.exceptions.ProjError as error:

@@ -71,7 +71,7 @@ class Event:
     kind: str
     """A key of `STATES`, `threshold`, `undo`, or another kind that leaves the trees alone."""
     tree: int | None = None
-    """None with an outline and a kind of `STATES` adds a tree, which gets its id when recorded."""
+    """None or the next unused id, with an outline, a class and a kind of `STATES`, adds a tree."""
     state: str = ""
     class_name: str = ""
     """Changes the tree's class."""

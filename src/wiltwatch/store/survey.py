@@ -175,8 +175,9 @@ class Survey:
             if event.kind in STATES:
                 if event.state not in ("", *STATES[event.kind]):
                     raise WiltwatchError(f"{event.state!r} is not a {event.kind} state.")
-                if event.tree is None and event.outline is not None and event.class_name:
+                if event.tree in (None, last + 1) and event.outline and event.class_name:
                     last += 1
+                    known.add(last)
                     event = replace(event, tree=last)
                 elif event.tree not in known:
                     raise WiltwatchError(f"{self.path} has no tree {event.tree}.")
@@ -223,8 +224,10 @@ class Survey:
         )
         outlines = shapely.from_wkt(np.array([row[4] for row in rows], object))
         return [
-            Event(*row[:4], outline, {} if row[5] == "{}" else json.loads(row[5]), *row[6:])
-            for row, outline in zip(rows, outlines, strict=True)
+            Event(kind, tree, state, name, outline, {} if text == "{}" else json.loads(text), *rest)
+            for (kind, tree, state, name, _, text, *rest), outline in zip(
+                rows, outlines, strict=True
+            )
         ]
 
     def _unusable(self, error: sqlite3.DatabaseError) -> WiltwatchError:
