@@ -22,5 +22,5 @@ def write_report_file(survey: Survey, folder: Path) -> Path:
     while named.name.startswith(".partial-"):  # a new survey is still in its staging folder
         named = named.parent
     with staged_file(folder / REPORT) as staged:
-        staged.write_text(render_report(survey, named.name), "utf-8", "replace")
+        staged.write_bytes(render_report(survey, named.name).encode(errors="replace"))
     return folder / REPORT

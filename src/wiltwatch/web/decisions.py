@@ -13,7 +13,7 @@ from wiltwatch.store.records import Event, Trees
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.trees import listed
 from wiltwatch.web.events import in_force
-from wiltwatch.web.plots import Plot, searched_event
+from wiltwatch.web.plots import searched_event
 from wiltwatch.web.sample import draw_sample
 
 _SAME_TREE = 0.4
@@ -22,6 +22,7 @@ _MAX_BOX_METRES = 1000
 
 Box = tuple[float, float, float, float]
 Number = Annotated[int, Meta(ge=0, lt=2**53)]
+Index = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
 Size = Annotated[int, Meta(ge=10, le=100_000)]
 
 
@@ -67,7 +68,7 @@ class Add(Decision):
 class Search(Decision):
     """Vouch that every tree in a plot is marked."""
 
-    plot: Plot
+    plot: tuple[Index, Index]
 
     def events(self, survey: Survey) -> list[Event]:
         event = searched_event(survey, self.plot)

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 _TAIL = 0.025
+_UNSEEN_CLUMP = 4
+"""Chosen by simulation, so that the interval holds for tightly clumped trees too."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,14 @@ def total_missed(counts: Sequence[int], plots: int) -> Estimate:
 
     Missed trees are rare and come in clumps, so a normal interval falls short. This one is from a
     gamma distribution with the sample's variance, or Poisson's if that is more. The upper end
-    allows for one more plot as full as the fullest, as a sample easily misses such a plot.
+    allows for one more plot, which a sample easily misses: as full as the fullest seen, or fuller
+    still where only a few plots have shown how large a clump can be.
     """
-    seen, drawn, fullest = sum(counts), len(counts), max(1, *counts)
+    seen, drawn, occupied = sum(counts), len(counts), int(np.count_nonzero(counts))
+    clump = max(1, *counts) * (1 + _UNSEEN_CLUMP / (1 + occupied))
     variance = max(seen, drawn * float(np.var(counts, ddof=1)) if drawn > 1 else 0)
     low = _gamma_quantile(seen, variance, _TAIL) if seen else 0.0
-    high = _gamma_quantile(seen + fullest, variance + fullest**2, 1 - _TAIL)
+    high = _gamma_quantile(seen + clump, variance + clump**2, 1 - _TAIL)
     return _narrowed(Estimate(seen, low, high).times(plots / drawn), drawn / plots, least=seen)
 
 

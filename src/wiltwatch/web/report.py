@@ -54,8 +54,8 @@ def render_report(survey: Survey, name: str) -> str:
         _method(survey),
     )
     switch = tag("input", type="checkbox", id="zh", aria_label="中文")
-    body = tag("body", switch, main, tag("script", _CHOOSE_LANGUAGE))
-    return f"<!doctype html>{tag('html', head, body, lang='en')}\n"
+    body = f"<body>{switch}{main}{chart.base()}{tag('script', _CHOOSE_LANGUAGE)}</body>"
+    return f'<!doctype html><html lang="en">{head}{body}</html>\n'
 
 
 def _header(survey: Survey, name: str) -> Markup:
@@ -108,7 +108,7 @@ def _overview(
     )
     picture = tag(
         "div",
-        chart.draw(chart.areas(), dots, chart.circles(spots), first=True),
+        chart.draw(chart.areas(), dots, chart.circles(spots)),
         note("North is up. Hatched ground was not flown, and nothing is known about it."),
     )
     return tag("div", picture, side, class_="beside")

@@ -66,10 +66,9 @@ class Map:
         self._unit = (self._high - self._low).max() / _UNITS
         self._width, self._height = ((self._high - self._low) / self._unit).round().astype(int)
 
-    def draw(self, *layers: Markup, first: bool = False) -> Markup:
-        """Return a map. Only the `first` holds the overview; later ones refer to it."""
-        base = self._base() if first else tag("use", href="#ground")
-        box = f"0 0 {self._width} {self._height}"
+    def draw(self, *layers: Markup) -> Markup:
+        """Return a map, which refers to `base` for its imagery."""
+        base, box = tag("use", href="#ground"), f"0 0 {self._width} {self._height}"
         return tag("svg", base, *layers, self._scale_bar(), viewBox=box, class_="map")
 
     def dots(self, groups: Mapping[str, np.ndarray]) -> Markup:
@@ -114,7 +113,8 @@ class Map:
                 parts.append(tag("text", name, x=x, y=y))
         return tag("g", *parts, class_="areas")
 
-    def _base(self) -> Markup:
+    def base(self) -> Markup:
+        """Return the imagery, which a page holds once however many maps it has."""
         outline = tag("path", d=self._path(np.array([self._ground])), clip_rule="evenodd")
         parts = [tag("rect", width=self._width, height=self._height, fill="#4a6350")]
         if overview := self._survey.picture(OVERVIEW):
@@ -123,7 +123,7 @@ class Map:
             place = {"x": x, "y": y, "width": right - x, "height": bottom - y}
             parts.append(tag("image", href=address, preserveAspectRatio="none", **place))
         clipped = tag("g", *parts, id="ground", clip_path="url(#flown)")
-        return tag("clipPath", outline, id="flown") + clipped
+        return tag("svg", tag("clipPath", outline, id="flown"), clipped, width=0, height=0)
 
     def _scale_bar(self) -> Markup:
         metres = _round_down(self._width * self._unit / 5)

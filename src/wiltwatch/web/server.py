@@ -22,7 +22,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.records import OVERVIEW
 from wiltwatch.store.survey import Survey
 from wiltwatch.web import state
-from wiltwatch.web.decisions import AnyDecision, Number, Search, decide
+from wiltwatch.web.decisions import AnyDecision, Index, Number, Search, decide
 from wiltwatch.web.sample import accuracy
 from wiltwatch.web.tiles import MAX_LEVEL, TILE, Tiles
 from wiltwatch.web.words import STATIC, all_words
@@ -35,7 +35,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_Index = Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)]
 
 
 class _Query(msgspec.Struct):
@@ -43,8 +42,8 @@ class _Query(msgspec.Struct):
     tree: Number = OVERVIEW
     tab: Annotated[str, msgspec.Meta(max_length=40)] = ""
     level: Annotated[int, msgspec.Meta(ge=0, le=MAX_LEVEL)] = 0
-    column: _Index = 0
-    row: _Index = 0
+    column: Index = 0
+    row: Index = 0
 
 
 class _Review:

@@ -49,11 +49,8 @@ export class Actions {
   async add(box) {
     const { survey, work } = this;
     if (!survey.classes.includes(this.brush)) this.brush = survey.classes[0];
-    // Until the server has numbered the tree, a key must not land on the one selected before.
-    work.tree = undefined;
-    this.adding = this.#decide({ do: "add", box, name: this.brush });
-    const answer = await this.adding;
-    if (answer) work.tree ??= survey.trees.get(answer.tree);
+    const answer = await this.#decide({ do: "add", box, name: this.brush });
+    work.tree = survey.trees.get(answer?.tree);
   }
 
   search() {
@@ -100,16 +97,13 @@ export class Actions {
   }
 
   /** Undo one batch, by default this tab's last, and show where it was. */
-  undo(batch) {
+  async undo(batch) {
     const { survey } = this;
-    const take = async () => {
-      await survey.settled();
-      const step = survey.recent.find((s) => (batch ? s.batch === +batch : s.tab === survey.tab));
-      if (!step || !(await this.#decide({ do: "undo", batch: step.batch }))) return;
-      if (step.kind === "sample") this.mode(this.work.mode);
-      else this.#revisit(step);
-    };
-    return (this.undoing = Promise.resolve(this.undoing).then(take));
+    await survey.settled();
+    const step = survey.recent.find((s) => (batch ? s.batch === +batch : s.tab === survey.tab));
+    if (!step || !(await this.#decide({ do: "undo", batch: step.batch }))) return;
+    if (step.kind === "sample") this.mode(this.work.mode);
+    else this.#revisit(step);
   }
 
   threshold(value) {

@@ -39,6 +39,7 @@ const panel = new Panel(survey, work, pictures);
 const actions = new Actions(survey, work, map);
 
 let frame = 0;
+let inSight = []; // pictures fetched ahead of need are not worth a repaint
 
 function repaint() {
   $("map").ariaBusy = true;
@@ -50,35 +51,39 @@ function repaint() {
     }
     map.paint(work);
     panel.paint(actions);
-    const crowns = (stops) => stops.filter((stop) => stop.tree).map((stop) => crownKey(stop.tree.id));
+    const crowns = (stops) =>
+      stops.filter((stop) => stop.tree).map((stop) => crownKey(stop.tree.id));
     const coming = work.upcoming(UPCOMING);
     const onScreen = [...crowns([work]), OVERVIEW, ...map.needs(map.view)];
-    const ahead = coming.slice(0, STOPS_FETCHED_AHEAD).flatMap((stop) => map.needs(map.viewOf(stop)));
-    pictures.want([...onScreen, ...crowns(coming), ...ahead]);
+    const ahead = coming
+      .slice(0, STOPS_FETCHED_AHEAD)
+      .flatMap((stop) => map.needs(map.viewOf(stop)));
+    inSight = [...onScreen, ...crowns(coming)];
+    pictures.want([...inSight, ...ahead]);
     $("map").ariaBusy = !pictures.has(onScreen);
   });
 }
 
-async function act(name, ...values) {
-  // Both move the selection once the server has answered, and a quick key must wait for that.
-  if (name !== "add") await actions.adding;
-  await actions.undoing;
-  const finished = actions[name](...values);
-  repaint();
-  await finished;
-  repaint();
+let line = Promise.resolve();
+
+/** Actions run in order. Some wait for the server, and a quick key must not overtake those. */
+function act(name, ...values) {
+  const run = () => actions[name](...values);
+  line = line.then(run).catch(reportError).then(repaint);
 }
 
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const typing = event.target.matches("input, select") || $("help").open;
   const pressing = key === "enter" && event.target.matches("button, a");
-  if (typing || pressing || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  if (typing || pressing || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z"))
+    return;
   const name = /^[1-9]$/.test(key) ? "classify" : KEYS[key];
   if (key === "h") setBare(true);
   if (!name) return;
   event.preventDefault();
-  if (!event.repeat || MAY_REPEAT.includes(name)) act(name, ...(name === "classify" ? [key - 1] : []));
+  if (!event.repeat || MAY_REPEAT.includes(name))
+    act(name, ...(name === "classify" ? [key - 1] : []));
 });
 addEventListener("keyup", (event) => event.key.toLowerCase() === "h" && setBare(false));
 addEventListener("blur", () => setBare(false));
@@ -133,7 +138,7 @@ watchPointer(map, {
 });
 survey.addEventListener("change", repaint);
 survey.addEventListener("unsaved", ({ detail }) => act("unsaved", detail));
-pictures.addEventListener("load", repaint);
+pictures.addEventListener("load", ({ detail }) => inSight.includes(detail) && repaint());
 pictures.addEventListener("unreadable", ({ detail }) => actions.warn(detail.message));
 addEventListener("resize", repaint);
 addEventListener("beforeunload", (event) => survey.pending.length && event.preventDefault());

@@ -19,13 +19,21 @@ export class TreeMap {
   bare = false;
 
   constructor(canvas, survey, pictures) {
-    Object.assign(this, { canvas, survey, pictures, pen: canvas.getContext("2d", { alpha: false }) });
+    Object.assign(this, {
+      canvas,
+      survey,
+      pictures,
+      pen: canvas.getContext("2d", { alpha: false }),
+    });
     this.view = new View(canvas.clientWidth, canvas.clientHeight).fitted(survey.bounds);
   }
 
   zoom(factor, x, y) {
     const widest = 2 * this.view.fitted(this.survey.bounds).scale;
-    const scale = Math.min(Math.max(this.view.scale * factor, this.survey.plotSide / 20000), widest);
+    const scale = Math.min(
+      Math.max(this.view.scale * factor, this.survey.plotSide / 20000),
+      widest,
+    );
     this.view = this.view.zoomed(scale, x, y);
   }
 
@@ -57,7 +65,10 @@ export class TreeMap {
     const [east, north] = [2, 3].map((i) => Math.min(seen[i], all[i]) / side);
     for (let row = Math.floor(-north); row < -south; row++) {
       for (let column = Math.floor(west); column < east; column++) {
-        const away = Math.hypot(column + 0.5 - view.centre[0] / side, row + 0.5 + view.centre[1] / side);
+        const away = Math.hypot(
+          column + 0.5 - view.centre[0] / side,
+          row + 0.5 + view.centre[1] / side,
+        );
         tiles.push([away, `tile?level=${level}&column=${column}&row=${row}`]);
       }
     }
@@ -88,7 +99,8 @@ export class TreeMap {
     const sharp = this.needs(this.view);
     const crown = tree ? [crownKey(tree.id)] : [];
     const coarse = this.survey.tiles ? [2, 1].flatMap((by) => this.needs(this.view, by)) : [];
-    const covered = this.survey.tiles && sharp.length && sharp.every((key) => this.pictures.get(key));
+    const covered =
+      this.survey.tiles && sharp.length && sharp.every((key) => this.pictures.get(key));
     for (const key of covered ? sharp : [OVERVIEW, ...coarse, ...crown, ...sharp]) {
       const picture = this.pictures.get(key);
       if (picture) this.pen.drawImage(picture.image, ...this.view.rectangle(picture.box));
@@ -150,7 +162,8 @@ export class TreeMap {
       pen.arc(x + width / 2, y + height / 2, 14, 0, 2 * Math.PI);
       return this.#stroke("#fff", 2);
     }
-    for (const at of [x, x + width]) for (const down of [y, y + height]) pen.rect(at - 2, down - 2, 4, 4);
+    for (const at of [x, x + width])
+      for (const down of [y, y + height]) pen.rect(at - 2, down - 2, 4, 4);
     this.#stroke("#fff", 4);
   }
 

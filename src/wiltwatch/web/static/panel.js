@@ -45,7 +45,9 @@ export class Panel {
     const { survey, work } = this;
     const state = !survey.online ? "offline" : survey.pending.length ? "saving" : "saved";
     $("saved").dataset.state = state;
-    $("saved").textContent = say({ offline: "No connection", saving: "Saving…", saved: "All saved" }[state]);
+    $("saved").textContent = say(
+      { offline: "No connection", saving: "Saving…", saved: "All saved" }[state],
+    );
     for (const tab of document.querySelectorAll("[data-mode]")) {
       tab.ariaPressed = tab.dataset.mode === work.mode;
     }
@@ -78,7 +80,8 @@ export class Panel {
     $("progress").textContent = parts.filter(Boolean).join(" · ");
     Object.assign($("bar"), { max: trees[1] + plots[1] || 1, value: trees[0] + plots[0] });
     $("queue").hidden = work.mode !== "crowns";
-    $("finished").hidden = Boolean(work.tree || work.plot) || (work.mode === "sample" && !survey.sample);
+    $("finished").hidden =
+      Boolean(work.tree || work.plot) || (work.mode === "sample" && !survey.sample);
     const endings = {
       crowns: "No more crowns here. Next, draw a random sample, or search plots for missed trees.",
       sample: "The sample is finished. A larger one narrows the intervals.",
@@ -118,7 +121,9 @@ export class Panel {
     if (!work.plot) return;
     const count = work.waitingInPlot().length;
     const ready = survey.isSearched(work.plot) ? "Searched; go on" : "Every tree here is marked";
-    $("search-text").textContent = count ? say("{count} to accept or reject", { count }) : say(ready);
+    $("search-text").textContent = count
+      ? say("{count} to accept or reject", { count })
+      : say(ready);
     $("search").disabled = count > 0 || !survey.tiles;
   }
 
@@ -137,7 +142,9 @@ export class Panel {
       const rows = Object.entries(FIGURES).flatMap(([name, label]) => {
         if (!accuracy?.[name]) return [];
         const form = { style: name === "count" ? "decimal" : "percent", maximumFractionDigits: 0 };
-        const [value, low, high] = Object.values(accuracy[name]).map((n) => n.toLocaleString("en", form));
+        const [value, low, high] = Object.values(accuracy[name]).map((n) =>
+          n.toLocaleString("en", form),
+        );
         return [element("dt", {}, say(label)), element("dd", {}, `${value} (${low}–${high})`)];
       });
       if (current()) $("figures").replaceChildren(...rows);
@@ -149,7 +156,9 @@ export class Panel {
     this.#when("classes", [classes, chosen], () => {
       const buttons = classes.map((name, index) => {
         const key = index < 9 ? element("kbd", {}, index + 1) : "";
-        return Object.assign(button("classify", index, say(name), key), { ariaPressed: name === chosen });
+        return Object.assign(button("classify", index, say(name), key), {
+          ariaPressed: name === chosen,
+        });
       });
       $("classes").replaceChildren(...buttons, button("addClass", "", say("+ class")));
     });
@@ -168,8 +177,13 @@ export class Panel {
   #scores() {
     const { survey } = this;
     const slider = $("threshold");
-    this.#when("slider", [survey.threshold, survey.pending.length], () => (slider.value = survey.threshold));
-    const value = Math.abs(slider.value - survey.threshold) < 0.006 ? survey.threshold : +slider.value;
+    this.#when(
+      "slider",
+      [survey.threshold, survey.pending.length],
+      () => (slider.value = survey.threshold),
+    );
+    const value =
+      Math.abs(slider.value - survey.threshold) < 0.006 ? survey.threshold : +slider.value;
     this.#when("scores", [value, survey.batch, this.work.mode], () => {
       const bins = new Array(BINS).fill(0);
       let count = 0;
@@ -178,7 +192,8 @@ export class Panel {
         count += survey.listed(tree, value);
       }
       $("scores").hidden = this.work.mode === "sample" || !Math.max(...bins);
-      $("threshold-text").textContent = `${value.toFixed(2)} · ${say("{count} trees listed", { count })}`;
+      $("threshold-text").textContent =
+        `${value.toFixed(2)} · ${say("{count} trees listed", { count })}`;
       const { width, height } = $("histogram");
       const pen = $("histogram").getContext("2d");
       pen.clearRect(0, 0, width, height);

@@ -64,6 +64,6 @@ export class Pictures extends EventTarget {
       this.#held.delete(old);
     }
     this.#fetchMore();
-    this.dispatchEvent(new Event("load"));
+    this.dispatchEvent(new CustomEvent("load", { detail: key }));
   }
 }

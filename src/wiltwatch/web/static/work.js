@@ -69,12 +69,17 @@ export class Work {
 
   /** The plots to outline on the map. */
   get grid() {
-    return { crowns: [], sample: this.survey.sample?.plots ?? [], plots: this.survey.plots }[this.mode];
+    return { crowns: [], sample: this.survey.sample?.plots ?? [], plots: this.survey.plots }[
+      this.mode
+    ];
   }
 
   /** Return [done, all] for the trees, and for the plots. */
   progress() {
-    const [trees, plots] = [[0, 0], [0, 0]];
+    const [trees, plots] = [
+      [0, 0],
+      [0, 0],
+    ];
     for (const { tree, plot } of this.#list()) {
       if (tree && !this.#counts(tree)) continue;
       const tally = tree ? trees : plots;
