@@ -59,7 +59,7 @@ def test_the_report_is_one_file_and_names_stay_text(folder):
     assert "松林 & co" in report.text
     assert str(folder.parent) not in report.text
     addresses = [at[key] for _, at in report.tags for key in ("src", "href") if key in at]
-    assert [address[:15] for address in addresses] == ["data:image/jpeg"] * 6
+    assert [address[:15] for address in addresses] == ["#ground", *["data:image/jpeg"] * 6]
 
 
 def test_areas_and_field_results(folder):

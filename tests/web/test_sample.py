@@ -82,8 +82,8 @@ def test_estimates_are_ordered_and_possible(real, false, counts, unseen):
 
 def test_a_full_sample_counts_what_is_painted(folder):
     with open_survey(folder) as survey:
-        decide(survey, Sample(10, 100))
-        plots = survey.events()[0].details["plots"]
+        decide(survey, Sample(10, 10))
+        plots = [[CORNER_PLOT[0] + x, CORNER_PLOT[1] - y] for x in range(4) for y in range(4)]
         for tree, real in enumerate([True, False, True, True], 1):
             decide(survey, Judge(tree, "accepted" if real else "rejected"))
         assert accuracy(survey).precision is None
@@ -95,8 +95,21 @@ def test_a_full_sample_counts_what_is_painted(folder):
         for plot in plots:
             decide(survey, Search(tuple(plot)))
         result = accuracy(survey)
-    assert (len(plots), list(CORNER_PLOT) in plots, result.flagged) == (16, True, 5)
+    assert (result.plots, result.plots_searched, result.flagged) == (16, 16, 5)
     assert (result.count.low, result.count.high, result.recall.value) == (5, 5, 0.6)
+
+
+def test_missed_trees_are_scaled_up_from_the_drawn_plots(tmp_path):
+    with open_survey(make_survey(tmp_path / "s", [(20, 20, "red", 0.9, RED)])) as survey:
+        drawn = decide(survey, Sample(10, 10))[0].details["plots"]
+        decide(survey, Judge(1, "accepted"))
+        for x, y in np.ndindex(4, 4):  # two missed trees in every plot, drawn or not
+            for offset in (5, 40):
+                decide(survey, Add(box(50 * x + offset, 50 * y + offset), "red"))
+        for plot in drawn:
+            decide(survey, Search(tuple(plot)))
+        count = accuracy(survey).count
+    assert 21 <= count.low < count.value == pytest.approx(33)
 
 
 def test_a_larger_sample_holds_the_smaller_and_cannot_be_redrawn(tmp_path):

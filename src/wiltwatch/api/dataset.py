@@ -206,8 +206,9 @@ def cut_survey(
     _check_resolution(resolution)
     tiling, output = Tiling(tile, block, background, split.split_shares(ratio), seed), Path(output)
     with open_survey(survey) as source, staged_folder(output) as staged:
-        searched = searched_ground(source)
-        found = reviewed_labels(source, searched)
+        with source.snapshot():  # a review may be going on
+            searched = searched_ground(source)
+            found = reviewed_labels(source, searched)
         if resolution is None:
             scale = (source.settings.get("model") or {}).get("card", {}).get("scale", 1)
             with open_imagery(source) as mosaic:

@@ -121,7 +121,7 @@ def _hot_spots(survey: Survey, spots: list[HotSpot]) -> Markup:
     places = reproject(middles, survey.settings["crs"], WGS84)
     names = area_names(survey.areas(), middles)
     rows = (
-        (f"{rank}  {name}".strip(), number(spot.trees), f"{lon:.5f}", f"{lat:.5f}")
+        (f"{rank} · {name}" if name else rank, number(spot.trees), f"{lon:.5f}", f"{lat:.5f}")
         for rank, (spot, (lon, lat), name) in enumerate(zip(spots, places, names, strict=True), 1)
     )
     return section(

@@ -128,7 +128,8 @@ class Map:
     def _scale_bar(self) -> Markup:
         metres = _round_down(self._width * self._unit / 5)
         length, y = round(metres / self._unit), self._height - 24
-        bar = tag("path", d=f"M24 {y - 14}v14h{length}v-14")
+        bar = tag("rect", x=10, y=y - 60, width=length + 28, height=74, rx=10)
+        bar += tag("path", d=f"M24 {y - 14}v14h{length}v-14")
         return tag(
             "g", bar, tag("text", f"{metres:,g} m", x=24 + length // 2, y=y - 18), class_="bar"
         )

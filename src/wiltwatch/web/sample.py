@@ -85,7 +85,9 @@ def _accuracy(survey: Survey, sample: dict[str, Any]) -> Accuracy:
     real = (trees.review == "accepted") & ~np.isin(trees.classes, survey.settings["look_alikes"])
     real &= ~np.isin(trees.change, ("gone", "not flown"))  # accepted in an earlier season
     drawn = flagged if judged[flagged].all() else np.isin(trees.ids, sample["trees"])
-    plots = [(column, row) for column, row in sample["plots"]]
+    searched, plots = searched_plots(survey), [(column, row) for column, row in sample["plots"]]
+    if len(searched) == sample["all_plots"]:  # as with the trees, a census beats a sample
+        plots = list(searched)
     result = Accuracy(
         sample["threshold"],
         int(flagged.sum()),
@@ -93,7 +95,7 @@ def _accuracy(survey: Survey, sample: dict[str, Any]) -> Accuracy:
         int((drawn & judged).sum()),
         sample["all_plots"],
         len(plots),
-        len(searched_plots(survey).intersection(plots)),
+        len(searched.intersection(plots)),
     )
     if result.trees_judged < result.trees_drawn:
         return result

@@ -23,7 +23,7 @@ def opening(survey: Survey) -> dict[str, Any]:
     # The batch is read first, so that whatever is recorded meanwhile is sent again, never missed.
     return {
         **_settings(survey, _last_batch(survey)),
-        "name": survey.path.resolve().parent.name,
+        "name": survey.name,
         "bounds": survey.coverage().bounds,
         "lookAlikes": survey.settings["look_alikes"],
         "plotSide": plot_side(survey),

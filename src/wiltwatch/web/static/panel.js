@@ -79,6 +79,7 @@ export class Panel {
     ];
     $("progress").textContent = parts.filter(Boolean).join(" · ");
     Object.assign($("bar"), { max: trees[1] + plots[1] || 1, value: trees[0] + plots[0] });
+    $("bar").parentNode.hidden = work.mode === "sample" && !survey.sample;
     $("queue").hidden = work.mode !== "crowns";
     $("finished").hidden =
       Boolean(work.tree || work.plot) || (work.mode === "sample" && !survey.sample);
