@@ -1,5 +1,6 @@
 import csv
 import datetime
+import json
 
 import gpxpy
 import gpxpy.gpx
@@ -9,6 +10,7 @@ import pytest
 from field.surveys import ROW, column, lonlat, make_survey, record, to_crs
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from wiltwatch import (
     UnplacedRows,
@@ -18,6 +20,7 @@ from wiltwatch import (
     open_survey,
     undo_import,
 )
+from wiltwatch.cli.main import app
 from wiltwatch.field.areas import field_tally
 from wiltwatch.field.gcj02 import to_gcj02
 from wiltwatch.field.result_words import Unreadable, read_coordinate, read_date, read_result
@@ -173,6 +176,27 @@ def test_gcj02_is_named_even_where_every_point_lands_near_some_tree(tmp_path):
     assert list(column(folder, "field")) == list(range(1, 9))
 
 
+def test_listed_rows_keep_their_true_positions_beside_extras_from_a_phone(folder):
+    listed, extra = lonlat(ROW[0])[0], to_gcj02(lonlat((480, 20)))[0]
+    text = "id,lon,lat,result\n1,{},{},felled\n,{},{},extra\n".format(*listed, *extra)
+    with pytest.raises(UnplacedRows, match=r"row 3: .*GCJ-02"):
+        load(folder, text)
+    assert load(folder, text, gcj02=True).recorded == {"felled": 1, "extra": 1, "found": 1}
+
+
+def test_a_receivers_numbers_in_a_name_column_are_not_ids(folder):
+    load(folder, "Name,Lon,Lat\n001,{},{}\n".format(*lonlat(ROW[1])[0]), result="felled")
+    assert column(folder, "field") == {2: "felled"}
+
+
+def test_command_exits_with_the_rows_to_correct(folder):
+    (path := folder.parent / "r.csv").write_text("id,result\n1,felled\n")
+    arguments = ["import", str(folder), str(path)]
+    assert json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)["rows"] == 1
+    path.write_text("id,result\n77,felled\n")
+    assert "row 2: the survey has no tree 77" in str(CliRunner().invoke(app, arguments).exception)
+
+
 def test_an_older_sheet_does_not_bring_a_felled_tree_back(folder):
     record(folder, "field", {1: "felled", 2: "felled"})
     summary = load(folder, "id,result\n1,found\n2,still standing\n")
@@ -218,6 +242,7 @@ def test_coordinates_in_any_spelling(degrees, minutes, hundredths):
         f"{degrees}°{minutes}′{seconds}″",
         f"E {degrees} {minutes + seconds / 60:.6f}",
         f"{value:.8f}".replace(".", ","),
+        f"{value:.11E}",
     ]
-    assert [read_coordinate(text) for text in spellings] == pytest.approx([value] * 5, abs=1e-7)
+    assert [read_coordinate(text) for text in spellings] == pytest.approx([value] * 6, abs=1e-7)
     assert read_coordinate(f"{value:.8f} W") == pytest.approx(-value, abs=1e-7)

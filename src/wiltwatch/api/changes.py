@@ -14,8 +14,7 @@ import shapely
 from wiltwatch.api.views import write_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.changes import Merged, into_crs_of, merge
-from wiltwatch.field.spread import ChangeSummary, change_summary
-from wiltwatch.field.spread_map import write_spread
+from wiltwatch.field.spread import ChangeSummary, change_summary, write_spread
 from wiltwatch.files import require_new_folder, staged_folder
 from wiltwatch.progress import Progress, silent
 from wiltwatch.store.create import create_survey
@@ -82,7 +81,7 @@ def compare_surveys(
             with open_survey(staged) as result:
                 _carry_over(before, after, result, merged)
                 write_views(result, staged)
-                write_spread(result, trees := result.trees(), staged)
+                write_spread(staged / "spread.csv", result, trees := result.trees())
                 summary = change_summary(result, trees)
     assert summary
     return Comparison(folder, summary, notes)

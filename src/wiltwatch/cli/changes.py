@@ -72,5 +72,4 @@ def changes(
             f"Half of the new trees are within {spread.median_m:,.0f} m of an earlier one; the "
             f"farthest is {spread.farthest_m:,.0f} m away."
         )
-    print(f"Report:     {result.folder / 'report.html'}")
-    print(f"Spread map: {result.folder / 'spread.png'}")
+    print(f"Report, with a map of the spread: {result.folder / 'report.html'}")

@@ -55,7 +55,7 @@ def merge(
     before = before[(before.change != "gone") | (before.field != "felled")]  # its story is over
     before = replace(before, outlines=into_crs_of(new, old, before.outlines))
     threshold, look_alikes = new.threshold(), new.settings["look_alikes"]
-    sure = np.isin(found.ids, listed(found, threshold, look_alikes).ids) & (found.change != "gone")
+    sure = np.isin(found.ids, listed(found, threshold, look_alikes).ids)
     faint = np.isin(found.ids, listed(found, threshold / 2, look_alikes).ids) & ~sure
     was, now = before.centres(), found.centres()
     alignment = align(was, now[sure], reach, shift)

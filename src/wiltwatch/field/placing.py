@@ -20,7 +20,7 @@ EXTRA_REACH = 200.0
 """How far outside the imagery an extra tree may be."""
 SAME_SPOT = 0.5
 _TIE, _DETOUR = 1.0, 5.0
-_FAR = 1e9
+_COPIED, _FAR = 0.1, 1e9
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def place(
     extra &= ~(np.hypot(*(points - named).T) <= how.within)
     has_id &= ~extra
     placed.trees[extra] = 0
-    shifted = _wrong_system(miss[~extra], other_miss[~extra], how.within)
+    # Positions that were only copied from the crew pack say nothing about those that were typed.
+    measured = ~extra & ~(has_id & ((other_miss if how.gcj02 else miss) < _COPIED))
+    shifted = _wrong_system(miss[measured], other_miss[measured], how.within)
     hint = "leave out --gcj02" if how.gcj02 else "add --gcj02"
     cause = "WGS 84" if how.gcj02 else "GCJ-02, which Chinese phone maps give"
     advice = f"the positions fit the trees if they are {cause}. If they are, {hint}"

@@ -52,6 +52,8 @@ def understand(row: Row, default: frozenset[str]) -> Report | None:
     if not states:
         return None
     position, on_grid = _position(cells)
+    if position and "id" not in cells and label.isdigit():
+        tree = None  # a receiver's own number for the waypoint
     extra = "extra" in states
     if extra and position is None:
         raise Unreadable("an extra tree needs a longitude and a latitude")

@@ -42,7 +42,7 @@ _NOTHING = {"", "-", "--", "—", "–", "/", "n/a", "#n/a", "na", "nan", "null"
 _ID = re.compile(rf"(?:{WAYPOINT_PREFIX.lower()}|tree|no\.?|#)?[ _-]*(\d{{1,15}})(?:[.,]0+)?号?")
 _UNLIKE_DAYS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 """Fill what a date leaves out, so that an incomplete one has two readings."""
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d\d?)?"
 _ANGLE = re.compile(
     rf"([nsew+-]?) *({_NUMBER}) *(?:[°度d: ] *(?:({_NUMBER}) *"
     rf"(?:['′’分: ] *(?:({_NUMBER}) *(?:\"|′′|''|”|秒)?)?)?)?)? *([nsew]?)"
@@ -125,7 +125,8 @@ def read_result(text: str, column: str) -> frozenset[str]:
     results, other = results_in(text)
     if other and not results:
         cure = {"result": "found, not found, sampled or felled", "lab": "positive or negative"}
-        raise Unreadable(f"{text!r:.60} is not a result. Write {cure.get(column, 'yes or no')}")
+        words = cure.get(column, "yes or no")
+        raise Unreadable(f"{text!r:.60} is not a result. Write {words}; a remark follows a comma")
     return results
 
 

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import shapely
 
 from wiltwatch.store.records import STATES, Trees
 from wiltwatch.store.survey import Survey
+from wiltwatch.tables import write_csv
 
 COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 
@@ -64,11 +66,11 @@ def change_summary(survey: Survey, trees: Trees | None = None) -> ChangeSummary 
 
 def spread_steps(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of new trees, and (n, 2, 2) lines to each from the nearest earlier tree."""
-    (new, earlier), centres = nearest_earlier(survey, trees), trees.centres()
+    (new, earlier), centres = _nearest_earlier(survey, trees), trees.centres()
     return new, np.stack([centres[earlier], centres[new]], axis=1)
 
 
-def nearest_earlier(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_earlier(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of the new trees on ground flown both times, and of their nearest old."""
     centres = shapely.centroid(trees.outlines)
     earlier = np.flatnonzero(~np.isin(trees.change, ("", "new")) & (trees.field != "not found"))
@@ -78,6 +80,18 @@ def nearest_earlier(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarra
     index = shapely.STRtree(centres[earlier])
     asked, nearest = index.query_nearest(centres[new], all_matches=False)
     return new[asked], earlier[nearest]
+
+
+def write_spread(path: Path, survey: Survey, trees: Trees) -> None:
+    """Write each new tree's distance and direction from the nearest earlier one, as CSV."""
+    (new, earlier), centres = _nearest_earlier(survey, trees), trees.centres()
+    steps = centres[new] - centres[earlier]
+    columns = (trees.ids[new], trees.ids[earlier], np.hypot(*steps.T).round(1))
+    write_csv(
+        path,
+        ["id", "nearest_earlier_id", "metres", "direction"],
+        zip(*(column.tolist() for column in columns), compass_points(steps), strict=True),
+    )
 
 
 def compass_points(steps: np.ndarray) -> np.ndarray:
