@@ -166,6 +166,12 @@ def test_zones_are_in_ground_metres_where_the_grid_is_stretched():
     assert abs(area) == pytest.approx(math.pi * 100**2, rel=1e-4)
 
 
+def test_a_crowd_of_trees_makes_one_round_zone():
+    centres = np.random.default_rng(0).uniform(0, 0.01, (50, 2)) + np.array([500_000, 3_300_000])
+    zones = make_zones("buffer zone", 100, centres, "EPSG:32650")
+    assert (zones.trees.tolist(), zones.hectares[0]) == ([50], pytest.approx(math.pi, rel=1e-3))
+
+
 POINTS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)), min_size=1, max_size=60)
 
 

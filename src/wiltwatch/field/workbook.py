@@ -23,6 +23,7 @@ _FORMATS = {
     "east": "0.00",
     "north": "0.00",
     "score": "0.00",
+    "crown (m)": "0.0",
     "hectares": "0.0000",
     "imaged": "0%",
     "accuracy": "0%",
@@ -30,7 +31,8 @@ _FORMATS = {
     "date": "yyyy-mm-dd",
     "area": "@",
 }
-_WIDTHS = {"class": 20, "result": 18, "lab": 15, "note": 30, "area": 16, "so far": 22, "zones": 22}
+_WIDTHS = {"class": 20, "result": 18, "lab": 15, "note": 30, "area": 16, "so far": 42}
+_WIDTHS |= {"east": 26, "north": 26, "zones": 22, "patch": 12}
 
 
 def write_workbook(
@@ -109,13 +111,13 @@ def _sheet(
 ) -> None:
     """Add a table. A heading is a word to translate, then perhaps a line to keep as it is."""
     sheet, last = book.add_worksheet(both(name)), blank
-    look = {"bold": True, "text_wrap": True, "valign": "top", "bottom": 1}
-    sheet.set_row(0, 62 if any("\n" in heading for heading in header) else 46)
+    look = {"bold": True, "text_wrap": True, "align": "center", "valign": "top", "bottom": 1}
+    sheet.set_row(0, 66 if any("\n" in heading for heading in header) else 50)
     for column, heading in enumerate(header):
         word, *more = heading.split("\n")
         lines = [*dict.fromkeys([word, say(word, "zh")]), *more]
         fit = max(width, 14 if word in _FORMATS else 0, min(_columns(say(word, "zh")) + 3, 20))
-        style = book.add_format({"num_format": _FORMATS.get(word, "General")})
+        style = book.add_format({"num_format": _FORMATS.get(word, "General"), "align": "center"})
         sheet.set_column(column, column, _WIDTHS.get(word, fit), style)
         colour = "#FFF2B3" if word in _TO_FILL else "#E3EBE3"
         sheet.write_string(

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyproj
 import shapely
+from scipy.spatial import KDTree
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.areas import HECTARE
 from wiltwatch.imagery.crs import WGS84, reproject
 
 MAX_RADIUS = 20_000
-_SIDES = 32
+_SIDES, _CROWD = 32, 30
 _SAME_AREA = np.sqrt(2 * np.pi / _SIDES / np.sin(2 * np.pi / _SIDES))
 """Enlarges a polygon drawn inside a circle to the circle's area."""
 
@@ -40,7 +41,11 @@ def make_zones(kind: str, radius: float, centres: np.ndarray, crs: str) -> Zones
     """Dissolve circles of `radius` metres on the ground, which a grid's metres differ from."""
     points, scale = shapely.points(centres), _grid_metres_per_metre(centres, crs)
     circles = shapely.buffer(points, radius * scale * _SAME_AREA, quad_segs=_SIDES // 4)
-    patches = shapely.get_parts(shapely.disjoint_subset_union_all(circles))
+    # Sorting circles into patches first is much the quicker, until each overlaps many others.
+    index = KDTree(centres)
+    crowded = index.count_neighbors(index, 2 * radius) > _CROWD * len(centres)
+    dissolve = shapely.union_all if crowded else shapely.disjoint_subset_union_all
+    patches = shapely.get_parts(dissolve(circles))
     scale = _grid_metres_per_metre(shapely.get_coordinates(shapely.centroid(patches)), crs)
     hectares = shapely.area(patches) / scale**2 / HECTARE
     holder = shapely.STRtree(points).query(patches, "intersects")[0]
