@@ -1,9 +1,11 @@
 """Ultralytics' YOLOv8n, timed. Runs in the peer's environment, and prints one figure last.
 
-    python yolo_peer.py epoch DEVICE DATASET SIZE EPOCHS    seconds of the last epoch
-    python yolo_peer.py predict DEVICE WEIGHTS PICTURE      images a second at 640 px, batch 1
+python yolo_peer.py epoch DEVICE DATASET SIZE EPOCHS    seconds of the last epoch
+python yolo_peer.py predict DEVICE WEIGHTS PICTURE      images a second at 640 px, batch 1
+    python yolo_peer.py detect DEVICE WEIGHTS SIZE DATASET OUT.json   val and test, for `compare`
 """
 
+import json
 import os
 import shutil
 import sys
@@ -43,5 +45,22 @@ def predict(device, weights, picture):
     return count / (time.perf_counter() - start)
 
 
+def detect(device, weights, size, dataset, output):
+    from ultralytics import YOLO
+
+    model, rows = YOLO(weights), []
+    for path in sorted(
+        p for split in ("val", "test") for p in Path(dataset).glob(f"images/{split}/*")
+    ):
+        found = model.predict(path, imgsz=int(size), conf=0.001, device=device, verbose=False)[0]
+        rows += [
+            {"file_name": path.name, "image_id": path.stem, "category_id": int(label),
+             "bbox": [left, top, right - left, bottom - top], "score": score}
+            for left, top, right, bottom, score, label in found.boxes.data.tolist()
+        ]  # fmt: skip
+    Path(output).write_text(json.dumps(rows))
+    return len(rows)
+
+
 if __name__ == "__main__":
-    print({"epoch": epoch, "predict": predict}[sys.argv[1]](*sys.argv[2:]))
+    print({"epoch": epoch, "predict": predict, "detect": detect}[sys.argv[1]](*sys.argv[2:]))

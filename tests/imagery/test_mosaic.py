@@ -14,6 +14,7 @@ from rasters import CRS, NORTH, WEST, placed, with_band, write
 from wiltwatch import WiltwatchError
 from wiltwatch.imagery.chunks import Chunks
 from wiltwatch.imagery.mosaic import open_mosaic
+from wiltwatch.imagery.raster import describe
 
 SIDE = 640
 GROUND = cv2.resize(
@@ -209,13 +210,18 @@ def test_real_masks_cover_what_gdal_says(shared_data, name):
     assert whole(path)[1].sum() * 0.2**2 == pytest.approx(square_metres, rel=0.02)
 
 
-def test_real_16_bit_bgr_keeps_its_colours(shared_data):
-    path = shared_data / "geotiff-forms/RGBA.uint16.tif"
-    got, imaged = whole(path, resolution=2)
-    with rasterio.open(path) as file:
-        blue, _, red, alpha = file.read()
-    expected = [band[alpha > 0].mean() * 255 / 10_000 for band in (red, blue)]
-    assert got[imaged].mean(axis=0)[[0, 2]] == pytest.approx(expected, abs=1)
+def test_real_headers_are_understood(shared_data):
+    forms = shared_data / "geotiff-forms"
+    bgra, planet = describe(forms / "RGBA.uint16.tif"), describe(forms / "all-nodata.tif")
+    assert (bgra.colours, bgra.alpha, planet.colours, planet.alpha) == (
+        (3, 2, 1),
+        4,
+        (3, 2, 1),
+        None,
+    )
+    assert not whole(forms / "all-nodata.tif", resolution=3)[1].any()
+    got, imaged = whole(forms / "rgb16.tif", resolution=10, crs="EPSG:32631")
+    assert imaged.sum() > 1000 and got.max() > 200
 
 
 def test_a_crop_changes_no_pixel(tmp_path):

@@ -83,6 +83,15 @@ def test_a_stopped_run_resumes_to_the_same_weights(trained, tiles, tmp_path):
     torch.testing.assert_close(*weights)
 
 
+def test_fine_tuning_keeps_its_start_unless_it_beats_it(trained, tiles, tmp_path):
+    ruinous = replace(QUICK, start=trained.folder, steps=25, rate=0.5, scale=None, resolution=0.07)
+    model = train_model(tiles, tmp_path / "m", ruinous)
+    assert (model.card.training["best_step"], model.card.scale) == (0, pytest.approx(0.35))
+    torch.testing.assert_close(
+        *(load_file(m.file("weights.safetensors")) for m in (model, trained))
+    )
+
+
 def test_a_teacher_guides_and_patience_stops(trained, tiles, tmp_path, monkeypatch):
     scores = iter([0.5, 0.4, 0.3])
     validate = "wiltwatch.training.detection.DetectionTask.validate"

@@ -20,7 +20,6 @@ from wiltwatch.progress import Progress, silent
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import SURVEY_FILE, Areas, Picture
 from wiltwatch.store.survey import Survey, open_survey
-from wiltwatch.web.events import in_force
 
 MAX_SHIFT = 200
 _PICTURES_AT_ONCE = 2000
@@ -115,7 +114,7 @@ def _warnings(old: Survey, new: Survey, merged: Merged) -> list[str]:
 
 
 def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[str, Any]:
-    imagery, moves = [], in_force(new, "imagery")
+    imagery, moves = [], new.in_force("imagery")
     for record in (moves[-1].details if moves else new.settings).get("imagery", []):
         beside = new.path.parent / (record["relative_path"] or record["path"])
         path = beside.resolve() if beside.exists() else Path(record["path"])

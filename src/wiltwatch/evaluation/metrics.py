@@ -12,7 +12,7 @@ from wiltwatch.datasets.records import Sample
 IOU_LEVELS = np.linspace(0.5, 0.95, 10)
 MAX_BOXES = 300
 """AP counts this many boxes of a class in a picture. Precision and recall count them all."""
-THRESHOLDS = np.round(np.arange(0.03, 0.995, 0.01), 2)
+THRESHOLDS = np.round(np.arange(0.01, 0.995, 0.01), 2)
 MISS_WEIGHT = 1.5
 """The beta of the F-score that picks a threshold: a miss weighs its square in false alarms."""
 

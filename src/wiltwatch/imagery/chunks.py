@@ -153,10 +153,13 @@ class Chunks:
         shadows and glints, and stay.
         """
         nodata = self.raster.nodata if self.raster.dtype == "uint8" else None
+        sparse = (
+            small.view(np.uint32)[::4, ::4].copy().view(np.uint8)
+        )  # no patch fits between these
         for value in {0, 255, nodata or 0}:
             pure = np.array([value, value, value, 255], float)
-            blank = cv2.inRange(small, pure, pure)
-            if cv2.countNonZero(blank) >= 25:
+            if cv2.countNonZero(cv2.inRange(sparse, pure, pure)):
+                blank = cv2.inRange(small, pure, pure)
                 collar = cv2.morphologyEx(blank, cv2.MORPH_OPEN, _COLLAR)
                 if cv2.countNonZero(collar) == collar.size:
                     return None

@@ -71,5 +71,5 @@ def _crown(rng: np.random.Generator, radius: int) -> tuple[np.ndarray, np.ndarra
             at = middle + way * along * reach * radius * fine * 0.92 + rng.normal(0, 3, 2)
             light = (1.2 - 0.45 * reach - 0.16 * along * way.sum()) * rng.uniform(0.7, 1.25)
             cv2.circle(layers, at.astype(int).tolist(), int(rng.integers(4, 9)), (light, 1.0), -1)
-    layers = cv2.resize(layers, (size, size), interpolation=cv2.INTER_AREA)
-    return layers[..., :1] / np.maximum(layers[..., 1:], 1e-3), layers[..., 1:]
+    small = cv2.resize(layers, (size, size), interpolation=cv2.INTER_AREA)
+    return small[..., :1] / np.maximum(small[..., 1:], 1e-3), small[..., 1:]

@@ -7,7 +7,7 @@ import numpy as np
 
 from wiltwatch.boxes import Detections, iou, touching_pairs
 
-MIN_SCORE = 0.03
+MIN_SCORE = 0.01
 """Cells below this are dropped. All other plants are stored, so the threshold can move."""
 SAME_PLANT_IOU = 0.5
 """Boxes that overlap by more are one plant."""

@@ -51,7 +51,8 @@ class Tiling:
     def claim(self, found: Detections, window: Window) -> Detections:
         """Keep what is centred in a window's core, in pixels of the whole image."""
         inset, middle = self.margin - _SLACK, centres(found.boxes)
-        mine = found[((middle >= inset) & (middle < np.subtract(window[2:], inset))).all(axis=1)]
+        inside = (middle >= inset) & (middle < np.subtract(window[2:], inset))
+        mine = found[inside[:, 0] & inside[:, 1]]
         return mine.with_boxes(mine.boxes + window[:2] * 2)
 
 

@@ -45,7 +45,7 @@ class TorchEngine:
         graphs: bool = False,
     ) -> None:
         self.name = f"PyTorch {device.type} {str(half or torch.float32).removeprefix('torch.')}"
-        self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = network.to(device).to(memory_format=torch.channels_last)
         self._device, self._half, self._graphs = device, half, graphs
         self._captured = lru_cache(_SHAPES_KEPT)(self._capture)
         self._cells = lru_cache(_SHAPES_KEPT)(

@@ -38,7 +38,7 @@ class Mobile(Detector):
         super().__init__()
         maps = (8, 16, 32) if large else (8, 16)
         self.strides, self.multiple = maps if large else maps[:1], maps[-1]
-        self.backbone: Any = _cut_backbone(backbone, maps)
+        self.backbone = _cut_backbone(backbone, maps)
         channels = self.backbone.feature_info.channels()
         config = self.backbone.model.pretrained_cfg
         for name in ("mean", "std"):
@@ -74,13 +74,13 @@ class _Head(nn.Module):
         return logits, functional.softplus(reach) * self.unit
 
 
-def _cut_backbone(name: str, strides: tuple[int, ...]) -> nn.Module:
+def _cut_backbone(name: str, strides: tuple[int, ...]) -> Any:
     """Build a timm network that gives its maps at these strides, and ends at the last."""
     # `is_model` also keeps out hub and folder addresses, which would make timm fetch a file.
     if ":" in name or not timm.is_model(name):
         raise WiltwatchError(f"timm has no model {name!r}. Try {DEFAULT_BACKBONE} or resnet18.")
     try:
-        stages = timm.create_model(name).feature_info
+        stages: Any = timm.create_model(name).feature_info
         last = {stage["reduction"]: i for i, stage in enumerate(stages)}
         return timm.create_model(
             name, features_only=True, feature_cls="getter", out_indices=[last[s] for s in strides]

@@ -84,9 +84,13 @@ class Survey:
             finally:
                 self.query("RELEASE reading")
 
+    def in_force(self, kind: str) -> list[Event]:
+        """Return the events of one kind that have not been undone, without reading the others."""
+        return standing(self._events("kind IN (?, 'undo')", kind))
+
     def threshold(self) -> float:
         """Return the score threshold now in force."""
-        moves = standing(self._events("kind IN ('threshold', 'undo')"))
+        moves = self.in_force("threshold")
         return moves[-1].details["value"] if moves else self.settings["threshold"]
 
     def detections(self, ids: Sequence[int] | None = None) -> Plants:

@@ -38,16 +38,20 @@ class State:
 
     def note(self, scores: dict[str, float]) -> None:
         """Record a validation of the averaged weights, and keep them if they are the best yet."""
-        steps = self.step - (self.history[-1]["step"] if self.history else 0)
+        steps = max(1, self.step - (self.history[-1]["step"] if self.history else 0))
         row = {"step": self.step, "seconds": self.seconds, "loss": self.losses.item() / steps}
         self.history.append(row | scores | {"fitness": sum(scores.values()) / len(scores)})
         self.losses.zero_()
-        if self.stale() == 0:
+        if self.best_step() == self.step:
             self.best = plain_tensors(self.average.state_dict())
 
+    def best_step(self) -> float:
+        """Return the step of the best validation; a tie goes to the later."""
+        return max(reversed(self.history), key=lambda row: row["fitness"])["step"]
+
     def stale(self) -> int:
-        """Return how many validations have passed since the best; a tie goes to the later."""
-        latest_first = [row["fitness"] for row in reversed(self.history)]
+        """Return how many validations have passed since the best that training has reached."""
+        latest_first = [row["fitness"] for row in reversed(self.history) if row["step"]]
         return latest_first.index(max(latest_first)) if latest_first else 0
 
     def label(self) -> str:

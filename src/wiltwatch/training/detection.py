@@ -1,7 +1,6 @@
 """Boxes as a task for the training loop."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -36,6 +35,7 @@ class DetectionTask:
         self, plan: Plan, dataset: Dataset, device: torch.device, half: torch.dtype | None
     ) -> None:
         self.device, self.half, self._plan = device, half, plan
+        self.starts_usable = plan.start is not None and plan.start.card.classes == plan.card.classes
         self._train = self._pictures(dataset.splits["train"], device)
         self._val = self._pictures(dataset.splits["val"], torch.device("cpu"))
         # A site with four times the pictures is drawn twice as often, so that none dominates.
@@ -44,9 +44,9 @@ class DetectionTask:
         self._chances = weights / weights.sum()
         cells = cell_centres(plan.crop, plan.crop, plan.card.strides)
         self._cells = torch.from_numpy(cells).to(device)
-        self._teacher: Any = plan.teacher and load_network(plan.teacher)
+        self._teacher = load_network(plan.teacher).requires_grad_(False) if plan.teacher else None
         if self._teacher:
-            self._teacher.requires_grad_(False).to(device, memory_format=torch.channels_last)
+            self._teacher.to(device).to(memory_format=torch.channels_last)
 
     def loss(self, network: nn.Module, rng: np.random.Generator, batch: int) -> Tensor:
         plan = self._plan

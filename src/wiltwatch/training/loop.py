@@ -28,6 +28,8 @@ class Task(Protocol):
 
     device: torch.device
     half: torch.dtype | None
+    starts_usable: bool
+    """Whether the first weights already do this task, so that training must beat them."""
 
     def loss(self, network: nn.Module, rng: np.random.Generator, batch: int) -> Tensor:
         """Draw an augmented batch with `rng`, and return the network's loss on it."""
@@ -40,7 +42,7 @@ def fit(
     network: nn.Module, task: Task, schedule: Schedule, checkpoint: Path, progress: Progress
 ) -> State:
     """Train, from the checkpoint if there is one. The result's `best` holds the weights to keep."""
-    network.to(task.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(task.device).to(memory_format=torch.channels_last)
     average = copy.deepcopy(network).eval().requires_grad_(False)
     if task.device.type == "cpu" and task.half:
         keep_wide_depthwise_in_float(network)
@@ -48,6 +50,9 @@ def fit(
     state = State(network, average, _optimizer(network, schedule), scaler)
     if checkpoint.exists():
         state.load(checkpoint)
+    elif task.starts_usable:
+        state.losses += task.loss(average, np.random.default_rng(schedule.seed), schedule.batch)
+        state.note(task.validate(average))
     live, averaged = (
         [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
         for module in (network, average)
@@ -88,7 +93,7 @@ def fit(
 
 def rate_at(step: int, schedule: Schedule) -> float:
     """Return the learning rate: a short warm-up, then a cosine or two tenfold drops."""
-    warm = min(1, (step + 1) / np.clip(schedule.steps / 25, 1, 1000))
+    warm = min(1, (step + 1) / np.clip(schedule.steps / 25, 20, 1000))
     done = step / schedule.steps
     if schedule.schedule == "step":
         return float(schedule.rate * warm * 0.1 ** sum(done >= drop for drop in STEP_DROPS))

@@ -39,7 +39,9 @@ def assign(scores: Tensor, boxes: Tensor, cells: Tensor, batch: BoxBatch) -> tup
     return owner[:, 0], target.amax(dim=1)
 
 
-def aligned_loss(predictions: Predictions, cells: Tensor, batch: BoxBatch, box_loss: str = "giou") -> Tensor:
+def aligned_loss(
+    predictions: Predictions, cells: Tensor, batch: BoxBatch, box_loss: str = "giou"
+) -> Tensor:
     """Binary cross-entropy against the assigned scores, plus a box loss on the assigned cells."""
     boxes = corners(predictions.distances, cells)
     owner, weight = assign(predictions.scores(), boxes, cells, batch)

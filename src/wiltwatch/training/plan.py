@@ -65,6 +65,11 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
     light, train = name == DEFAULT_ARCHITECTURE, dataset.splits["train"]
     resolution = settings.resolution or dataset.resolution
     scale, long_side = _input_size(train, settings.scale, resolution, detail=1 if light else 2)
+    if start and not settings.scale and not long_side:
+        # The start has learnt its plants at its own scale: keep that unless it is far off.
+        inherited = start.card.picture_scale(train[0].width, train[0].height, resolution)
+        if scale / 1.6 <= inherited <= min(1.6 * scale, 1):
+            scale = inherited
     factors = [long_side / max(s.width, s.height) if long_side else scale for s in train]
     boxes = np.vstack([sample.boxes * k for sample, k in zip(train, factors, strict=True)])
     sizes = np.percentile(np.sqrt(areas(boxes)), [5, 50, 95])
@@ -86,7 +91,7 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
         box_pixels=tuple((sizes / scale).astype(float).round(2).tolist()),
         strides=network.strides,
         multiple=network.multiple,
-        credit=" ".join(filter(None, [settings.credit, start and start.card.credit])),
+        credit=f"{settings.credit} {start.card.credit if start else ''}".strip(),
         notes=settings.notes,
     )
     if teacher:

@@ -25,7 +25,6 @@ from wiltwatch.training.settings import TrainSettings
 from wiltwatch.training.start import first_network
 
 
-
 def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Progress) -> Model:
     """Train on `train`, choose the weights and threshold on `val`, and never read `test`."""
     require_new_folder(folder)
@@ -47,7 +46,7 @@ def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Pro
         val = evaluate(model, dataset, "val", None, plan.card.resolution, progress).report
         record |= {
             "steps_run": state.step,
-            "best_step": state.history[-1 - state.stale()]["step"],
+            "best_step": state.best_step(),
             "seconds": round(state.seconds, 1),
             "parameters": sum(tensor.numel() for tensor in network.parameters()),
         }

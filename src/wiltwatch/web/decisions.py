@@ -12,7 +12,6 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.records import Event, Trees
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.trees import listed
-from wiltwatch.web.events import in_force
 from wiltwatch.web.plots import searched_event
 from wiltwatch.web.sample import draw_sample
 
@@ -135,7 +134,7 @@ def decide(survey: Survey, decision: Decision, tab: str = "") -> list[Event]:
 
 def class_names(survey: Survey) -> list[str]:
     """Return the model's classes, then those that people added."""
-    added = [event.class_name for event in in_force(survey, "class")]
+    added = [event.class_name for event in survey.in_force("class")]
     return list(dict.fromkeys([*survey.settings["classes"], *added]))
 
 

@@ -14,7 +14,6 @@ from wiltwatch.imagery.mosaic import Mosaic, open_mosaic
 from wiltwatch.imagery.raster import Raster, describe, find_rasters
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import Survey
-from wiltwatch.web.events import in_force
 
 
 def imagery_record(raster: Raster, folder: Path) -> dict[str, Any]:
@@ -69,7 +68,7 @@ def relink(survey: Survey, places: Sequence[Path]) -> None:
 
 
 def _records(survey: Survey) -> list[dict[str, Any]]:
-    moves = in_force(survey, "imagery")
+    moves = survey.in_force("imagery")
     return (moves[-1].details if moves else survey.settings).get("imagery", [])
 
 

@@ -5,7 +5,6 @@ import shapely
 
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import Survey
-from wiltwatch.web.events import in_force
 
 PLOT_METRES = 50
 _PLOT_PIXELS = (200, 2500)
@@ -54,9 +53,9 @@ def searched_event(survey: Survey, plot: Plot) -> Event:
 
 def searched_plots(survey: Survey) -> set[Plot]:
     """Return the plots that have been searched."""
-    return {tuple(event.details["plot"]) for event in in_force(survey, "searched")}
+    return {tuple(event.details["plot"]) for event in survey.in_force("searched")}
 
 
 def searched_ground(survey: Survey) -> shapely.Geometry:
     """Return the ground that has been searched."""
-    return shapely.union_all([event.outline for event in in_force(survey, "searched")])
+    return shapely.union_all([event.outline for event in survey.in_force("searched")])

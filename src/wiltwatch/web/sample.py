@@ -10,7 +10,6 @@ import numpy as np
 
 from wiltwatch.store.records import Event, Plants
 from wiltwatch.store.survey import Survey
-from wiltwatch.web.events import in_force
 from wiltwatch.web.plots import all_plots, plot_side, plots_under, searched_plots
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def draw_sample(survey: Survey, trees: int, plots: int, seed: int | None = None)
 
 def accuracy(survey: Survey) -> Accuracy | None:
     """Return the figures of the latest finished sample, or else the latest one's progress."""
-    samples = in_force(survey, "sample")
+    samples = survey.in_force("sample")
     results = []
     for sample in reversed(samples):
         results.append(_accuracy(survey, sample.details))

@@ -12,7 +12,6 @@ from wiltwatch.store.records import Trees
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.trees import listed
 from wiltwatch.web.decisions import class_names
-from wiltwatch.web.events import in_force
 from wiltwatch.web.plots import all_plots, plot_side, searched_plots
 
 _RECENT = 40
@@ -78,7 +77,7 @@ def _last_batch(survey: Survey) -> int:
 
 
 def _settings(survey: Survey, batch: int) -> dict[str, Any]:
-    samples = in_force(survey, "sample")
+    samples = survey.in_force("sample")
     return {
         "batch": batch,
         "threshold": survey.threshold(),
