@@ -140,7 +140,10 @@ def test_no_value_is_read_back_from_the_device(build, loss):
     head = build((16,) * 3, 2).to("meta")
     maps, cells, batch = scene(head, random_boxes(2, 3), torch.zeros(2, 3, dtype=torch.long))
     predictions = head([level.to("meta") for level in maps])
-    assert loss(predictions, cells.to("meta"), BoxBatch(*(t.to("meta") for t in batch))).shape == ()
+    assert (
+        loss(predictions, cells.to("meta"), BoxBatch(*(t.to("meta") for t in batch[:3]))).shape
+        == ()
+    )
 
 
 def test_anchors_find_the_sizes_that_are_there():

@@ -39,7 +39,7 @@ def anchor_loss(
         if classes > 1:
             logits = _pick(predictions.logits[:, own], index)
             wrong = functional.binary_cross_entropy_with_logits(
-                logits, wanted.expand_as(logits), reduction="none"
+                logits, wanted.expand_as(logits), reduction="none", pos_weight=batch.class_weights
             )
             misfit = misfit + CLASS_WEIGHT * wrong.sum(dim=3)
         objectness = predictions.objectness[:, own]

@@ -24,6 +24,8 @@ class BoxBatch(NamedTuple):
     images: Tensor
     boxes: Tensor
     labels: Tensor
+    class_weights: Tensor | None = None
+    """How much more a box of each class counts in the loss."""
 
 
 class Pictures:

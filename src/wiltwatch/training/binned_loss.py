@@ -23,7 +23,7 @@ def binned_loss(
     labels = batch.labels.gather(1, owner)[..., None]
     target = torch.zeros_like(predictions.logits).scatter_(2, labels, weight[..., None])
     classes = functional.binary_cross_entropy_with_logits(
-        predictions.logits, target, reduction="sum"
+        predictions.logits, target, reduction="sum", pos_weight=batch.class_weights
     )
     truth = batch.boxes.take_along_dim(owner[..., None], dim=1)
     height, width = batch.images.shape[2:]

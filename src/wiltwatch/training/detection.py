@@ -21,6 +21,7 @@ from wiltwatch.training.losses import aligned_loss, distillation_loss
 from wiltwatch.training.plan import Plan
 
 TEACHER_WEIGHT = 1.0
+MAX_CLASS_WEIGHT = 16
 _LOSSES: dict[type, Callable[..., Tensor]] = {
     Predictions: aligned_loss,
     BinnedPredictions: binned_loss,
@@ -42,6 +43,11 @@ class DetectionTask:
         groups = np.array(group_samples(self._train.samples).numbers)
         weights = np.bincount(groups)[groups] ** -0.5
         self._chances = weights / weights.sum()
+        # A plant takes its best class, so a rare one would never win unless it counted for more.
+        labels = np.concatenate([sample.labels for sample in self._train.samples])
+        counts = np.bincount(labels, minlength=len(dataset.classes)).clip(min=1)
+        rarity = (counts.max() / counts).clip(max=MAX_CLASS_WEIGHT)
+        self._class_weights = torch.tensor(rarity, dtype=torch.float32, device=device)
         cells = cell_centres(plan.crop, plan.crop, plan.card.strides)
         self._cells = torch.from_numpy(cells).to(device)
         self._teacher = load_network(plan.teacher).requires_grad_(False) if plan.teacher else None
@@ -52,6 +58,7 @@ class DetectionTask:
         plan = self._plan
         chosen = rng.choice(len(self._train), batch, p=self._chances).tolist()
         crops = box_batch(rng, self._train, chosen, plan.crop, plan.augmentation)
+        crops = crops._replace(class_weights=self._class_weights)
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             guesses = network(crops.images)
             taught = self._teacher and self._teacher(crops.images)

@@ -48,7 +48,7 @@ def aligned_loss(
     labels = batch.labels.gather(1, owner)[..., None]
     target = torch.zeros_like(predictions.logits).scatter_(2, labels, weight[..., None])
     fit = box_measure(box_loss)(boxes, batch.boxes.take_along_dim(owner[..., None], dim=1))
-    return _weighted(predictions.logits, target, fit, weight)
+    return _weighted(predictions.logits, target, fit, weight, batch.class_weights)
 
 
 def distillation_loss(student: Predictions, teacher: Predictions, cells: Tensor) -> Tensor:
@@ -58,6 +58,10 @@ def distillation_loss(student: Predictions, teacher: Predictions, cells: Tensor)
     return _weighted(student.logits, target, giou, target.amax(dim=2))
 
 
-def _weighted(logits: Tensor, target: Tensor, fit: Tensor, weight: Tensor) -> Tensor:
-    loss = functional.binary_cross_entropy_with_logits(logits, target, reduction="sum")
+def _weighted(
+    logits: Tensor, target: Tensor, fit: Tensor, weight: Tensor, class_weights: Tensor | None = None
+) -> Tensor:
+    loss = functional.binary_cross_entropy_with_logits(
+        logits, target, reduction="sum", pos_weight=class_weights
+    )
     return (loss + BOX_WEIGHT * ((1 - fit) * weight).sum()) / weight.sum().clamp(min=1)

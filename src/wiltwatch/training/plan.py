@@ -84,7 +84,7 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
         architecture=name,
         options=options,
         classes=dataset.classes,
-        look_alikes=_look_alikes(settings, dataset),
+        look_alikes=_look_alikes(settings, dataset, start),
         resolution=resolution,
         scale=scale,
         long_side=long_side,
@@ -183,9 +183,11 @@ def _schedule(settings: TrainSettings, pictures: int, light: bool, warm: bool) -
     )
 
 
-def _look_alikes(settings: TrainSettings, dataset: Dataset) -> list[str]:
+def _look_alikes(settings: TrainSettings, dataset: Dataset, start: Model | None) -> list[str]:
     names = {class_key(name): name for name in dataset.classes}
     asked = {class_key(name) for name in settings.look_alikes}
+    if start and not asked and start.card.classes == dataset.classes:
+        return start.card.look_alikes
     if not asked < names.keys():
         raise WiltwatchError(
             f"The look-alikes ({', '.join(settings.look_alikes)}) must be some, but not all, of "
