@@ -216,3 +216,12 @@ def test_real_trees_do_not_depend_on_the_seams(shared_data, tmp_path):
         lists.append(shapely.bounds(found.outlines[found.scores >= model.card.threshold]))
     assert len(lists[0]) > 150
     assert (match(*lists, 0.5) >= 0).sum() > 0.98 * max(map(len, lists))
+
+
+def test_a_crs_without_a_code_reaches_gdal_unchanged(tmp_path):
+    local = "+proj=tmerc +lon_0=113.25 +x_0=500000 +ellps=GRS80 +units=m"
+    run_survey(write(tmp_path / "a.tif", PIXELS, crs=local), tmp_path / "out")
+    path = tmp_path / "out/survey.gpkg"
+    assert pyproj.CRS(pyogrio.read_info(path, layer="trees")["crs"]).equals(local)
+    near_one = (*(TRUE_PLACES[0] - 1), *(TRUE_PLACES[0] + 1))
+    assert len(pyogrio.raw.read(path, layer="trees", bbox=near_one)[2]) == 1

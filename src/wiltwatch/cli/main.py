@@ -1,5 +1,6 @@
 """The `wiltwatch` command. Commands import their work late, so that `--help` is quick."""
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -65,8 +66,11 @@ def main() -> None:
     # Being told to stop unwinds as Ctrl-C does, so that staged outputs are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         app(prog_name="wiltwatch")
     except (WiltwatchError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or exiting would search every loaded library for cycles

@@ -1,18 +1,16 @@
 """A new survey file."""
 
 import json
+import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyogrio.errors
-import pyogrio.raw
 import shapely
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.store.geopackage import connect
+from wiltwatch.store.layers import CORE_TABLES, add_crs, index_layer, write_layer
 from wiltwatch.store.records import FORMAT_VERSION, Event, Picture, Plants
 from wiltwatch.store.rows import insert_events, insert_pictures
 from wiltwatch.store.trees import apply_events, listed, tree_columns
@@ -30,8 +28,6 @@ CREATE INDEX events_by_batch ON events (batch);
 CREATE TABLE pictures (
     fid INTEGER PRIMARY KEY, west REAL, south REAL, east REAL, north REAL, jpeg BLOB NOT NULL
 );
-INSERT INTO gpkg_contents (table_name, data_type, identifier)
-VALUES ('settings', 'attributes', 'settings'), ('events', 'attributes', 'events');
 CREATE TRIGGER events_are_final BEFORE UPDATE ON events
 BEGIN SELECT RAISE(ABORT, 'events cannot be changed; record a new one'); END;
 CREATE TRIGGER events_stay BEFORE DELETE ON events
@@ -56,40 +52,31 @@ def create_survey(
     trees = listed(apply_events(detections, events), settings["threshold"], settings["look_alikes"])
     found = {"id": detections.ids, "class": detections.classes, "score": detections.scores}
     ground = shapely.get_parts(coverage)
-    # `trees` comes first, since that is the layer which tools open unasked.
-    _write_layer(path, "trees", crs, trees.outlines, tree_columns(trees, crs))
-    _write_layer(path, "detections", crs, detections.outlines, found)
-    _write_layer(path, "coverage", crs, ground, {"hectares": shapely.area(ground) / 10_000})
     values = {**settings, "format_version": FORMAT_VERSION}
-    with closing(connect(path)) as file:
-        file.executescript(f"BEGIN; {_TABLES}")
-        file.executemany(
-            "INSERT INTO settings (key, value) VALUES (?, ?)",
-            [(key, json.dumps(value)) for key, value in values.items()],
-        )
-        insert_pictures(file, pictures.items())
-        insert_events(file, events)
-        file.commit()
-
-
-def _write_layer(
-    path: Path, layer: str, crs: str, polygons: np.ndarray, columns: dict[str, np.ndarray]
-) -> None:
-    if "id" in columns:
-        columns = {"fid": columns["id"], **columns}
     try:
-        pyogrio.raw.write(
-            path,
-            shapely.to_wkb(polygons),
-            list(columns.values()),
-            list(columns),
-            layer=layer,
-            driver="GPKG",
-            geometry_type="Polygon",
-            crs=crs,
-            dataset_options={"VERSION": "1.2"},  # newer versions make older QGIS warn
-        )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        with closing(sqlite3.connect(path, isolation_level=None)) as file:
+            file.executescript(f"BEGIN; {CORE_TABLES} {_TABLES}")
+            srs_id = add_crs(file, crs)
+            # `trees` comes first, since that is the layer which tools open unasked.
+            for name, plants, columns in (
+                ("trees", trees, tree_columns(trees, crs)),
+                ("detections", detections, found),
+            ):
+                write_layer(file, name, srs_id, plants.outlines, columns)
+                index_layer(file, name, plants.ids, plants.outlines)
+            write_layer(file, "coverage", srs_id, ground, {"hectares": shapely.area(ground) / 1e4})
+            file.executemany(
+                "INSERT INTO gpkg_contents (table_name, data_type, identifier) VALUES (?, ?, ?)",
+                [(name, "attributes", name) for name in ("settings", "events")],
+            )
+            file.executemany(
+                "INSERT INTO settings (key, value) VALUES (?, ?)",
+                [(key, json.dumps(value)) for key, value in values.items()],
+            )
+            insert_pictures(file, pictures.items())
+            insert_events(file, events)
+            file.commit()
+    except sqlite3.OperationalError as error:
         raise WiltwatchError(
             f"{path.name} could not be written ({error}). Check that the disk has room."
         ) from error

@@ -14,7 +14,8 @@ import numpy as np
 import shapely
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.store.geopackage import connect, from_blobs, to_blobs
+from wiltwatch.store.geopackage import connect, from_blobs
+from wiltwatch.store.layers import insert_features, write_layer
 from wiltwatch.store.records import (
     FORMAT_VERSION,
     INHERITED,
@@ -26,7 +27,7 @@ from wiltwatch.store.records import (
     Plants,
     Trees,
 )
-from wiltwatch.store.rows import insert_events, insert_pictures, replace_areas
+from wiltwatch.store.rows import insert_events, insert_pictures
 from wiltwatch.store.trees import apply_events, listed, standing, tree_columns
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -132,7 +133,8 @@ class Survey:
     def set_areas(self, areas: Areas) -> None:
         """Replace the areas."""
         with self.transaction() as file:
-            replace_areas(file, areas, self._srs_id())
+            names = {"name": np.asarray(areas.names, object)}
+            write_layer(file, "areas", self._srs_id(), areas.outlines, names, "MULTIPOLYGON")
 
     def picture(self, key: int) -> Picture | None:
         """Return a plant's picture, or the overview."""
@@ -159,9 +161,7 @@ class Survey:
     def record(self, events: Sequence[Event]) -> list[Event]:
         """Append one batch of events and bring `trees` up to date. Returns them as stored."""
         with self.transaction() as file:
-            ((batch,),) = self.query("SELECT batch + 1 FROM events ORDER BY fid DESC LIMIT 1") or [
-                (1,)
-            ]
+            ((batch,),) = self.query("SELECT ifnull(max(batch), 0) + 1 FROM events")
             time = datetime.now(UTC).isoformat(timespec="seconds")
             stored = [replace(e, batch=batch, time=time) for e in self._with_ids(events)]
             insert_events(file, stored)
@@ -210,12 +210,7 @@ class Survey:
             trees = trees[np.isin(trees.ids, ids)]
         self.query(f"DELETE FROM trees WHERE fid {_AMONG}", _js(ids))
         columns = tree_columns(trees, self.settings["crs"])
-        values = [trees.ids.tolist(), to_blobs(trees.outlines, self._srs_id())]
-        names, marks = ", ".join(columns), ", ?" * len(columns)
-        self._file.executemany(
-            f"INSERT INTO trees (fid, geom, {names}) VALUES (?, ?{marks})",
-            zip(*values, *(column.tolist() for column in columns.values()), strict=True),
-        )
+        insert_features(self._file, "trees", self._srs_id(), trees.outlines, columns)
 
     def _srs_id(self) -> int:
         return self.query("SELECT srs_id FROM gpkg_contents WHERE table_name = 'trees'")[0][0]

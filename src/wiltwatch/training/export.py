@@ -65,9 +65,9 @@ def _write_onnx(network: nn.Module, multiple: int, path: Path) -> None:
         axis: multiple * torch.export.Dim(name, min=2, max=512)
         for axis, name in ((2, "rows"), (3, "columns"))
     }
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    levels = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
+    for log in levels:
+        log.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -82,7 +82,8 @@ def _write_onnx(network: nn.Module, multiple: int, path: Path) -> None:
                 verbose=False,
             )
     finally:
-        logger.setLevel(level)
+        for log, level in levels.items():
+            log.setLevel(level)
     assert program is not None
     # The exporter notes a stack trace, with this computer's paths, on every node.
     program.model.graph.metadata_props.clear()

@@ -1,0 +1,123 @@
+"""Feature layers as GeoPackage 1.2 defines them, written inside the caller's transaction.
+
+GDAL would write them too, but loading its vector drivers costs a small survey a twentieth of its
+time, and it cannot share a transaction with the events.
+"""
+
+import sqlite3
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+
+from wiltwatch.imagery.crs import WGS84
+from wiltwatch.store.geopackage import to_blobs
+
+CORE_TABLES = """
+PRAGMA application_id = 0x47504B47;
+PRAGMA user_version = 10200;
+CREATE TABLE gpkg_spatial_ref_sys (
+    srs_name TEXT NOT NULL, srs_id INTEGER NOT NULL PRIMARY KEY, organization TEXT NOT NULL,
+    organization_coordsys_id INTEGER NOT NULL, definition TEXT NOT NULL, description TEXT
+);
+INSERT INTO gpkg_spatial_ref_sys VALUES
+    ('Undefined Cartesian SRS', -1, 'NONE', -1, 'undefined', NULL),
+    ('Undefined geographic SRS', 0, 'NONE', 0, 'undefined', NULL);
+CREATE TABLE gpkg_contents (
+    table_name TEXT NOT NULL PRIMARY KEY, data_type TEXT NOT NULL, identifier TEXT UNIQUE,
+    description TEXT DEFAULT '',
+    last_change DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now')),
+    min_x DOUBLE, min_y DOUBLE, max_x DOUBLE, max_y DOUBLE,
+    srs_id INTEGER REFERENCES gpkg_spatial_ref_sys (srs_id)
+);
+CREATE TABLE gpkg_geometry_columns (
+    table_name TEXT NOT NULL UNIQUE REFERENCES gpkg_contents (table_name),
+    column_name TEXT NOT NULL, geometry_type_name TEXT NOT NULL,
+    srs_id INTEGER NOT NULL REFERENCES gpkg_spatial_ref_sys (srs_id),
+    z TINYINT NOT NULL, m TINYINT NOT NULL, PRIMARY KEY (table_name, column_name)
+);
+CREATE TABLE gpkg_extensions (
+    table_name TEXT, column_name TEXT, extension_name TEXT NOT NULL, definition TEXT NOT NULL,
+    scope TEXT NOT NULL, UNIQUE (table_name, column_name, extension_name)
+);
+"""
+_CUSTOM_SRS_ID = 100_000
+_SQL_TYPES = {"i": "INTEGER", "f": "REAL", "O": "TEXT"}
+_RTREE = ("gpkg_rtree_index", "http://www.geopackage.org/spec120/#extension_rtree", "write-only")
+
+
+def add_crs(file: sqlite3.Connection, wkt: str) -> int:
+    """Record a CRS, beside WGS 84 as the format demands, and return its id."""
+    for crs in (CRS.from_string(WGS84), CRS.from_wkt(wkt)):
+        code, text = crs.to_epsg(confidence_threshold=100), crs.to_wkt()
+        srs_id = code or _CUSTOM_SRS_ID
+        row = (text.split('"')[1], srs_id, "EPSG" if code else "NONE", srs_id, text)
+        file.execute("INSERT OR IGNORE INTO gpkg_spatial_ref_sys VALUES (?, ?, ?, ?, ?, NULL)", row)
+    return srs_id
+
+
+def write_layer(
+    file: sqlite3.Connection,
+    name: str,
+    srs_id: int,
+    outlines: np.ndarray,
+    columns: dict[str, np.ndarray],
+    kind: str = "POLYGON",
+) -> None:
+    """Make a layer, or replace all its rows."""
+    fields = "".join(f", {field} {_SQL_TYPES[c.dtype.kind]}" for field, c in columns.items())
+    key = "fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL"
+    file.execute(f"CREATE TABLE IF NOT EXISTS {name} ({key}, geom {kind}{fields})")
+    file.execute(f"DELETE FROM {name}")
+    extent = shapely.total_bounds(outlines).tolist() if len(outlines) else [None] * 4
+    file.execute(
+        "INSERT OR REPLACE INTO gpkg_contents"
+        " (table_name, data_type, identifier, min_x, min_y, max_x, max_y, srs_id)"
+        " VALUES (?, 'features', ?, ?, ?, ?, ?, ?)",
+        (name, name, *extent, srs_id),
+    )
+    file.execute(
+        "INSERT OR IGNORE INTO gpkg_geometry_columns VALUES (?, 'geom', ?, ?, 0, 0)",
+        (name, kind, srs_id),
+    )
+    insert_features(file, name, srs_id, outlines, columns)
+
+
+def insert_features(
+    file: sqlite3.Connection,
+    name: str,
+    srs_id: int,
+    outlines: np.ndarray,
+    columns: dict[str, np.ndarray],
+) -> None:
+    """Add rows. An `id` column is also their key."""
+    columns = {"fid": columns["id"], **columns} if "id" in columns else columns
+    file.executemany(
+        f"INSERT INTO {name} (geom, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})",
+        zip(to_blobs(outlines, srs_id), *(c.tolist() for c in columns.values()), strict=True),
+    )
+
+
+def index_layer(file: sqlite3.Connection, name: str, ids: np.ndarray, outlines: np.ndarray) -> None:
+    """Give a written layer its spatial index, and the six triggers that keep that up to date."""
+    index = f"rtree_{name}_geom"
+    file.execute(f"CREATE VIRTUAL TABLE {index} USING rtree(id, minx, maxx, miny, maxy)")
+    rows = zip(ids.tolist(), *shapely.bounds(outlines).T[[0, 2, 1, 3]].tolist(), strict=True)
+    file.executemany(f"INSERT INTO {index} VALUES (?, ?, ?, ?, ?)", rows)
+    file.execute("INSERT INTO gpkg_extensions VALUES (?, 'geom', ?, ?, ?)", (name, *_RTREE))
+    some, none = "NOT NULL AND NOT ST_IsEmpty(NEW.geom)", "IS NULL OR ST_IsEmpty(NEW.geom)"
+    sides = ", ".join(f"ST_{side}(NEW.geom)" for side in ("MinX", "MaxX", "MinY", "MaxY"))
+    put = f"INSERT OR REPLACE INTO {index} VALUES (NEW.fid, {sides});"
+    drop, drop_new = (f"DELETE FROM {index} WHERE id = {row}.fid;" for row in ("OLD", "NEW"))
+    for suffix, event, condition, action in (
+        ("insert", "INSERT", f"NEW.geom {some}", put),
+        ("update1", "UPDATE OF geom", f"OLD.fid = NEW.fid AND (NEW.geom {some})", put),
+        ("update2", "UPDATE OF geom", f"OLD.fid = NEW.fid AND (NEW.geom {none})", drop),
+        ("update3", "UPDATE", f"OLD.fid != NEW.fid AND (NEW.geom {some})", drop + put),
+        ("update4", "UPDATE", f"OLD.fid != NEW.fid AND (NEW.geom {none})", drop + drop_new),
+        ("delete", "DELETE", "OLD.geom NOT NULL", drop),
+    ):
+        file.execute(
+            f"CREATE TRIGGER {index}_{suffix} AFTER {event} ON {name} WHEN {condition} "
+            f"BEGIN {action} END"
+        )
