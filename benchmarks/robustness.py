@@ -1,6 +1,6 @@
 """Score the bundled model on val tiles with another cast, exposure or sharpness.
 
-    python benchmarks/robustness.py
+python benchmarks/robustness.py
 """
 
 from functools import partial
@@ -32,7 +32,10 @@ CHANGES = {
 
 def main():
     card, samples = load_model().card, read_dataset(SHARED / "data/discoloured-trees").splits["val"]
-    engine, tiles = open_engine(load_model(), len(samples)), [read_picture(s.image) for s in samples]
+    engine, tiles = (
+        open_engine(load_model(), len(samples)),
+        [read_picture(s.image) for s in samples],
+    )
 
     def detect(change, tile):
         pixels, side = change(tile).clip(0, 255).astype(np.uint8), round(608 * card.scale)

@@ -142,7 +142,7 @@ def rebuild(data: Path, work: Path) -> None:
     )  # fmt: skip
     words = {"credit": DISCOLOURED_CREDIT, "notes": DISCOLOURED_NOTES}
     bundle(final, "discoloured", data / "discoloured-trees", **words)
-    larch = stage(data / "larch-damage", work / "larch", start=final, steps=3000)
+    larch = stage(data / "larch-damage", work / "larch", start=final, steps=2000)
     words = {"credit": LARCH_CREDIT, "notes": LARCH_NOTES}
     bundle(larch, "larch", data / "larch-damage", look_alikes=["other", "healthy"], **words)
 

@@ -107,7 +107,7 @@ def test_empty_ground_is_skipped_and_left_out_of_coverage(tmp_path, monkeypatch)
     path = write(tmp_path / "a.tif", with_band(PIXELS, flown * 255), alpha="yes")
     with open_mosaic([path], 0.2) as mosaic:
         found = orthomosaic.survey_mosaic(mosaic, load_model(), 0.5, tiling=Tiling(128, 128, 48))
-    assert engine.calls == 2
+    assert engine.calls == 1 + 2  # the first call only compiles
     assert found.coverage.bounds == pytest.approx((WEST, NORTH - 25.6, WEST + 32, NORTH))
 
 

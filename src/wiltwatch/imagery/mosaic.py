@@ -67,6 +67,11 @@ class Mosaic:
                 ranked.append((touched[0], window))
         return [window for _, window in sorted(ranked)]
 
+    def decode_ahead(self, window: Window) -> None:
+        """Do the slow part of reading a scheduled window now."""
+        for index in self._under(window):
+            self._sources[index].decode_ahead(window)
+
     def read(self, column: int, row: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
         """Return 8-bit (height, width, 3) RGB, black where empty, and where it is imaged."""
         window = (column, row, width, height)

@@ -50,10 +50,15 @@ class Source:
             self._readers.update(keys)
         return float(matrix[1] @ (window[2] / 2, window[3] / 2, 1)) if keys else None
 
+    def decode_ahead(self, window: Window) -> None:
+        """Decode the chunks of an expected window now, for its drawing later."""
+        self._fill(self._locate(window)[1])
+
     def draw(self, window: Window) -> np.ndarray | None:
         """Return a window as RGBA, or nothing if this raster has no imagery in it."""
         matrix, keys, (left, top, right, bottom) = self._locate(window)
-        chunks = [(key, pixels) for key, pixels in self._fetch(keys) if pixels is not None]
+        chunks = [(key, pixels) for key, pixels in self._fill(keys) if pixels is not None]
+        self._release(keys)
         if not chunks:
             return None
         patch = np.zeros((bottom - top, right - left, 4), np.uint8)
@@ -92,9 +97,7 @@ class Source:
         )
         return matrix, [(x, y) for y, x in product(rows, columns)], (left, top, right, bottom)
 
-    def _fetch(
-        self, keys: list[tuple[int, int]]
-    ) -> list[tuple[tuple[int, int], np.ndarray | None]]:
+    def _fill(self, keys: list[tuple[int, int]]) -> list[tuple[tuple[int, int], np.ndarray | None]]:
         with self._lock:
             slots = {key: self._slots[key] for key in keys}
         # First pass over chunks that another thread is decoding, so that threads share the work.
@@ -106,13 +109,15 @@ class Source:
                             slot.pixels, slot.filled = self.chunks.read(*key), True
                     finally:
                         slot.lock.release()
+        return [(key, slot.pixels) for key, slot in slots.items()]
+
+    def _release(self, keys: list[tuple[int, int]]) -> None:
         with self._lock:
             for key in keys:
                 self._readers[key] -= 1
                 if self._readers[key] <= 0:
                     del self._readers[key]
                     self._slots.pop(key, None)
-        return [(key, slot.pixels) for key, slot in slots.items()]
 
 
 def _is_copy(matrix: np.ndarray) -> bool:

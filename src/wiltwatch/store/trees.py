@@ -25,7 +25,7 @@ def standing(events: Sequence[Event]) -> list[Event]:
 def apply_events(detections: Plants, events: Sequence[Event]) -> Trees:
     """Return every detection and added tree, by id, as the standing `events` leave it."""
     events = [event for event in events if event.kind in STATES]
-    added = np.setdiff1d(np.array([event.tree for event in events], np.int64), detections.ids)
+    added = np.array([*{event.tree for event in events} - {*detections.ids.tolist()}], np.int64)
     ids = np.concatenate([detections.ids, added])
     trees = Trees(
         ids,

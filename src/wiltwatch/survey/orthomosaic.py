@@ -1,6 +1,7 @@
 """A model run over a mosaic, window by window, and the windows' results joined."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,12 +14,12 @@ from wiltwatch.imagery.mosaic import Mosaic
 from wiltwatch.imagery.raster import apply
 from wiltwatch.inference.card import Model
 from wiltwatch.inference.decode import suppress
-from wiltwatch.inference.engine import open_engine
+from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.progress import Progress, silent
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.windows import WindowResult, survey_window, to_jpeg
-from wiltwatch.threads import map_threads
+from wiltwatch.threads import cores, map_threads
 
 OVERVIEW_SIDE = 2048
 
@@ -43,7 +44,7 @@ def survey_mosaic(
     """Find every candidate. Those within reach of `threshold` also get a picture."""
     tiling = tiling or Tiling.fit(model.card, mosaic.width, mosaic.height)
     windows = mosaic.schedule({w for box in mosaic.footprints for w in tiling.windows(*box)})
-    engine = open_engine(model, len(windows))
+    engine = _warm_engine(mosaic, model, windows)
     shrink = 2 ** max(0, math.ceil(math.log2(max(mosaic.width, mosaic.height) / OVERVIEW_SIDE)))
     work = partial(
         survey_window, mosaic, engine, tiling, picture_score=threshold / 2, overview_shrink=shrink
@@ -59,6 +60,18 @@ def survey_mosaic(
     pictures[OVERVIEW] = _overview(mosaic, results, shrink)
     coverage = shapely.simplify(shapely.union_all(covered), 0)
     return Findings(detections, _on_ground(mosaic, coverage), pictures, engine.name)
+
+
+def _warm_engine(mosaic: Mosaic, model: Model, windows: list[Window]) -> Engine:
+    """Load and compile the network, while the other cores decode the first windows."""
+    with ThreadPoolExecutor(max(1, cores() - 1)) as pool:
+        for window in windows[: 3 * cores()]:
+            pool.submit(mosaic.decode_ahead, window)  # a failure comes again when it is read
+        engine = open_engine(model, len(windows))
+        for _, _, width, height in windows[:1]:
+            engine(np.zeros((height, width, 3), np.uint8))
+        pool.shutdown(cancel_futures=True)
+    return engine
 
 
 def _join(
