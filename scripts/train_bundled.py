@@ -142,7 +142,10 @@ def rebuild(data: Path, work: Path) -> None:
     )  # fmt: skip
     words = {"credit": DISCOLOURED_CREDIT, "notes": DISCOLOURED_NOTES}
     bundle(final, "discoloured", data / "discoloured-trees", **words)
-    larch = stage(data / "larch-damage", work / "larch", start=final, steps=2000)
+    larch = stage(
+        data / "larch-damage", work / "larch", start=final, steps=2500, scale=0.625, crop=160,
+        augmentation=Augmentation(zoom=0.55, hue=8, blur=0.8, rotate=0.5),
+    )  # fmt: skip
     words = {"credit": LARCH_CREDIT, "notes": LARCH_NOTES}
     bundle(larch, "larch", data / "larch-damage", look_alikes=["other", "healthy"], **words)
 

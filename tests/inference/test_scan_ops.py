@@ -63,14 +63,6 @@ def test_the_kernel_gives_the_same_from_several_threads(mamba, threads):
             assert_same(found, expected)
 
 
-def test_without_numba_the_model_still_runs(mamba, monkeypatch):
-    model, image, expected = mamba
-    monkeypatch.setattr(scan_ops, "find_spec", lambda name: None)
-    compiled, left = accelerated(model)
-    assert left == 10
-    assert_same(compiled(image.numpy()), expected)
-
-
 def test_only_a_scan_loads_numba_and_nothing_loads_torch(mamba, tmp_path):
     (tmp_path / "model.onnx").write_bytes(mamba[0].SerializeToString())
     program = """

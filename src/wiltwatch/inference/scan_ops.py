@@ -1,6 +1,5 @@
 """Swaps the selective scans of an OpenVINO model for the compiled kernel."""
 
-from importlib.util import find_spec
 from typing import Any
 
 from wiltwatch.inference.runtime import openvino
@@ -10,12 +9,9 @@ _RANKS = [4, 4, 4, 3, 4, 2]
 
 
 def accelerate(model: Any, threads: int = 1) -> Any:
-    """Change an `openvino.Model` in place, and return it. Each scan will run on `threads` threads.
-
-    Without Numba the model stays as it is: it gives the same numbers, far more slowly.
-    """
+    """Change an `openvino.Model` in place and return it. Each scan runs on `threads` threads."""
     scans = [node for node in model.get_ops() if _is_scan(node)]
-    if scans and find_spec("numba") is not None:
+    if scans:
         for node in scans:
             kernel = SelectiveScan(node.input_values(), threads)
             node.output(0).replace(kernel.output(0))
