@@ -1,5 +1,6 @@
 """Work spread over the cores."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,9 @@ from wiltwatch.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+WARNING_FILTERS = threading.Lock()
+"""Held around `rasterio.features`, which changes the whole process's warning filters."""
 
 
 def cores() -> int:

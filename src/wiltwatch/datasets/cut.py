@@ -19,7 +19,7 @@ from wiltwatch.datasets.split import share_out
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.mosaic import Mosaic
 from wiltwatch.progress import Progress
-from wiltwatch.threads import map_threads
+from wiltwatch.threads import WARNING_FILTERS, map_threads
 
 MIN_VISIBLE = 0.2  # of a crown's area, for the tile to get a box
 _MIN_IMAGED = 0.5  # of a box or a background tile
@@ -198,7 +198,8 @@ class _Cutter:
             # A review's area may have many thousands of parts; only those nearby are drawn.
             near = self._parts.query(shapely.box(left, top, left + self._side, top + self._side))
             parts = self._parts.geometries[near]
-            outside = rasterio.features.geometry_mask(parts, imaged.shape, shift)
+            with WARNING_FILTERS:
+                outside = rasterio.features.geometry_mask(parts, imaged.shape, shift)
             pixels[outside], imaged[outside] = 0, False
         return pixels, imaged
 

@@ -1,6 +1,5 @@
 """The work on one window: read it, detect, and note the ground that it covered."""
 
-import threading
 from dataclasses import dataclass
 
 import cv2
@@ -13,13 +12,12 @@ from wiltwatch.boxes import Detections, Window, centres
 from wiltwatch.imagery.mosaic import Mosaic
 from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.tiling import Tiling
+from wiltwatch.threads import WARNING_FILTERS
 
 COVERAGE_CELL = 4
 """Coverage is traced on cells of this many pixels."""
 CROWN_PICTURE = (64, 256)
 """The least and the most pixels across a crown's picture."""
-_TRACING = threading.Lock()
-"""rasterio changes the process's warning filters while it traces."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +82,6 @@ def _trace(imaged: np.ndarray, corner: tuple[int, int]) -> list[shapely.Polygon]
     if cells.all():
         return [shapely.box(x, y, x + width, y + height)]
     place = Affine(COVERAGE_CELL, 0, x, 0, COVERAGE_CELL, y)
-    with _TRACING:
+    with WARNING_FILTERS:
         shapes = list(rasterio.features.shapes(cells.astype(np.uint8), cells, transform=place))
     return [shapely.Polygon(s["coordinates"][0], s["coordinates"][1:]) for s, _ in shapes]

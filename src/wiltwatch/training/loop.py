@@ -59,7 +59,8 @@ def fit(
     )
     between = max(FEWEST_STEPS_BETWEEN, math.ceil(schedule.steps / VALIDATIONS))
     saved, began = time.monotonic(), time.monotonic() - state.seconds
-    network.train()
+    for layer in network.modules():
+        layer.training = not (schedule.gentle and isinstance(layer, nn.BatchNorm2d))
     while state.step < schedule.steps and not 0 < schedule.patience <= state.stale():
         for group in state.optimizer.param_groups:
             group["lr"] = rate_at(state.step, schedule)

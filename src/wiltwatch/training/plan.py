@@ -23,6 +23,8 @@ SMALLEST_PICTURE = 304
 """Pictures of unknown ground resolution may be close-ups, and keep this long a side."""
 LARGE_BOX = 96
 """`mobile` gets its coarser heads if the largest twentieth of the boxes exceed this."""
+FEW_PICTURES = 300
+"""With fewer, a model that already knows the classes would forget more than it learns."""
 _SCALES = np.array([1, 3 / 4, 1 / 2, 3 / 8, 1 / 3, 1 / 4, 1 / 5, 1 / 6, 1 / 8, 1 / 12, 1 / 16])
 _BY_OPTIMIZER = {"adamw": (2e-3, 0.05), "adam": (1e-3, 0.0), "sgd": (1e-2, 5e-4)}
 """Rate and weight decay."""
@@ -41,6 +43,8 @@ class Schedule:
     schedule: str
     patience: int
     seed: int
+    gentle: bool
+    """Keep the batch norms' statistics, and learn slowly by default."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
     pretrained = options.get("backbone") if light and not (start or settings.scratch) else None
     return Plan(
         card=card,
-        schedule=_schedule(settings, len(train), light, warm=start is not None),
+        schedule=_schedule(settings, len(train), light, start, dataset.classes),
         crop=round_up(crop, network.multiple),
         box_loss=settings.box_loss and settings.box_loss.lower(),
         augmentation=settings.augmentation,
@@ -164,22 +168,26 @@ def _input_size(
     return scale, min(round_up(usual * scale, 32), 2048) if photos else None
 
 
-def _schedule(settings: TrainSettings, pictures: int, light: bool, warm: bool) -> Schedule:
+def _schedule(
+    settings: TrainSettings, pictures: int, light: bool, start: Model | None, classes: list[str]
+) -> Schedule:
+    gentle = start is not None and start.card.classes == classes and pictures < FEW_PICTURES
     batch = settings.batch or (24 if light else 16)
     epoch = pictures / batch
-    usual = np.clip(100 * epoch, 1000, 5000) if warm else np.clip(300 * epoch, 3000, 30_000)
+    usual = np.clip(100 * epoch, 1000, 5000) if start else np.clip(300 * epoch, 3000, 30_000)
     optimizer = (settings.optimizer or "adamw").lower()
     rate, decay = _BY_OPTIMIZER[optimizer]
     return Schedule(
         steps=settings.steps or math.ceil(settings.epochs * epoch if settings.epochs else usual),
         batch=batch,
         optimizer=optimizer,
-        rate=settings.rate or rate,
+        rate=settings.rate or (rate / 10 if gentle else rate),
         momentum=settings.momentum or 0.9,
         weight_decay=decay if settings.weight_decay is None else settings.weight_decay,
         schedule=(settings.schedule or "cosine").lower(),
         patience=settings.patience,
         seed=settings.seed,
+        gentle=gentle,
     )
 
 
