@@ -1,5 +1,6 @@
 """The base install's engine: a model's ONNX on OpenVINO."""
 
+import os
 import threading
 from functools import lru_cache, partial
 from typing import Any
@@ -26,7 +27,9 @@ class CpuEngine:
         self._threads = max(1, cores() // workers)
         self._network: Any = None
         self._warm = False
-        fast = not exact and "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        # OpenVINO prefers bfloat16 even where oneDNN has been told to keep to older instructions.
+        preferred = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT")
+        fast = preferred == openvino.Type.bf16 and not (exact or "ONEDNN_MAX_CPU_ISA" in os.environ)
         self.name = f"OpenVINO {'bfloat16' if fast else 'float32'}"
         self._config = {
             "INFERENCE_PRECISION_HINT": "bf16" if fast else "f32",
