@@ -83,6 +83,14 @@ def test_the_threshold_prefers_a_false_alarm_to_a_miss():
     assert Matches.of(found, [sample(boxes[:2], [0, 0])], 1).best_threshold() < 0.4
 
 
+def test_a_perfect_model_gets_a_threshold_midway():
+    boxes = np.array([[0, 0, 10, 10]], float)
+    found = [Detections(boxes, np.array([0.8]), np.zeros(1, int))]
+    assert Matches.of(found, [sample(boxes, [0])], 1).best_threshold() == pytest.approx(
+        0.4, abs=0.03
+    )
+
+
 def test_the_bundled_card_tells_the_truth(shared_data, tmp_path):
     data, out = shared_data / "discoloured-trees", tmp_path / "scores"
     report, claimed = (

@@ -84,7 +84,7 @@ def test_chained_pools_equal_parallel_ones():
 
 
 def test_the_perceptrons_gate_has_a_residual_link():
-    layer, features = GatedPerceptron(3).gate[1], torch.randn(1, 8, 4, 5)
+    layer, features = GatedPerceptron(3, 8).gate[1], torch.randn(1, 8, 4, 5)
     assert_close(layer(features), features + nn.Conv2d.forward(layer, features))
 
 

@@ -107,7 +107,8 @@ class Matches:
         smooth = np.convolve(
             np.pad(np.mean(curves, axis=0), 3, "edge"), np.hanning(9)[1:-1], "valid"
         )
-        return float(THRESHOLDS[smooth.argmax()])
+        best = THRESHOLDS[smooth >= smooth.max() - 1e-9]
+        return float(best[len(best) // 2])  # on an easy split many tie, and the middle is safest
 
 
 def f_score(precision: np.ndarray, recall: np.ndarray, beta: float = 1) -> np.ndarray:
