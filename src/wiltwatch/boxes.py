@@ -102,9 +102,17 @@ def match(a: np.ndarray, b: np.ndarray, min_iou: float) -> np.ndarray:
     overlap = iou(a[first], b[second])
     order = np.lexsort((-overlap, first))
     order = order[overlap[order] >= min_iou]
-    partner, taken = np.full(len(a), -1), set()
-    for i, j in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        if partner[i] < 0 and j not in taken:
-            partner[i] = j
-            taken.add(j)
-    return partner
+    return first_come(first[order], second[order], len(a))
+
+
+def first_come(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    """Grant pairs of indices in the order given, unless either side is already taken.
+
+    Returns, for each of `count` items on the first side, its partner or -1.
+    """
+    partners, taken = [-1] * count, set()
+    for one, other in zip(first.tolist(), second.tolist(), strict=True):
+        if partners[one] < 0 and other not in taken:
+            partners[one] = other
+            taken.add(other)
+    return np.array(partners, np.intp)

@@ -1,12 +1,17 @@
-"""Outputs that appear whole or not at all."""
+"""Paths as callers give them, and outputs that appear whole or not at all."""
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wiltwatch.errors import WiltwatchError
+
+
+def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
+    """Return one path, or several, as a list."""
+    return [Path(path) for path in ([given] if isinstance(given, str | Path) else given)]
 
 
 @contextmanager

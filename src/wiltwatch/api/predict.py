@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wiltwatch.api.checks import check_resolution, threshold_for
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import staged_file
+from wiltwatch.files import as_paths, staged_file
 from wiltwatch.imagery.pictures import find_pictures
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.pictures import detect_files
@@ -59,7 +59,7 @@ def predict_images(
         )
     if output is not None and Path(output).exists() and not overwrite:
         raise WiltwatchError(f"{output} already exists. Choose another name, or add --overwrite.")
-    paths = _pictures([images] if isinstance(images, str | Path) else images)
+    paths = _pictures(as_paths(images))
     rows = []
     for path, found in zip(paths, detect_files(chosen, paths, resolution, progress), strict=True):
         found = found[found.scores >= threshold]
@@ -74,9 +74,9 @@ def predict_images(
     return rows
 
 
-def _pictures(inputs: Sequence[str | Path]) -> list[Path]:
+def _pictures(inputs: list[Path]) -> list[Path]:
     paths = []
-    for path in map(Path, inputs):
+    for path in inputs:
         if not path.exists():
             raise WiltwatchError(f"{path} does not exist. Check the path.")
         inside = find_pictures(path) if path.is_dir() else [path]

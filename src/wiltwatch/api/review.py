@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from wiltwatch.api.views import write_report_file, write_views
 from wiltwatch.datasets.classes import ClassList
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.files import as_paths
 from wiltwatch.imagery.chunks import Files
 from wiltwatch.progress import Progress, silent
 from wiltwatch.store.records import SURVEY_FILE
@@ -60,7 +61,7 @@ def relink_imagery(folder: str | Path, imagery: Paths) -> None:
         imagery: The rasters that it was made from, or folders that hold them.
     """
     with open_survey(folder) as survey:
-        relink(survey, _paths(imagery))
+        relink(survey, as_paths(imagery))
 
 
 def start_labelling(
@@ -91,11 +92,7 @@ def start_labelling(
             f"{folder} already holds a survey. Leave out --classes to go on with it, or choose "
             "another folder."
         )
-    create_blank_survey(_paths(imagery), folder, names.names, bands, crs, progress)
-
-
-def _paths(paths: Paths) -> list[Path]:
-    return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    create_blank_survey(as_paths(imagery), folder, names.names, bands, crs, progress)
 
 
 def _listen(port: int) -> socket.socket:

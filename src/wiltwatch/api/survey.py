@@ -3,18 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import shapely
 
-from wiltwatch import __version__
 from wiltwatch.api.checks import check_resolution, threshold_for
 from wiltwatch.api.views import write_views
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import staged_files
+from wiltwatch.files import as_paths, staged_files
 from wiltwatch.imagery.mosaic import Mosaic, open_mosaic
 from wiltwatch.imagery.raster import apply
 from wiltwatch.inference.card import Model, load_model
@@ -24,7 +22,7 @@ from wiltwatch.store.records import SURVEY_FILE, TREES_CSV, Areas
 from wiltwatch.store.survey import open_survey
 from wiltwatch.survey.orthomosaic import survey_mosaic
 from wiltwatch.survey.resolution import guess_resolution
-from wiltwatch.web.links import imagery_record
+from wiltwatch.web.links import origin_settings
 
 if TYPE_CHECKING:
     from wiltwatch.field.area_file import AreaFile
@@ -71,7 +69,7 @@ def run_survey(
         overwrite: Replace a survey in `output`, unless anything has been recorded in it.
         progress: Told of each window.
     """
-    paths = [Path(p) for p in ([imagery] if isinstance(imagery, str | Path) else imagery)]
+    paths = as_paths(imagery)
     folder, chosen, notes = Path(output), load_model(model), []
     threshold = threshold_for(chosen.card, threshold)
     check_resolution(resolution)
@@ -87,9 +85,8 @@ def run_survey(
     ):
         outlines, remarks = (None, []) if areas is None else _read_areas(areas, mosaic)
         found = survey_mosaic(mosaic, chosen, threshold, progress)
-        settings = _settings(mosaic, chosen, folder)
+        settings = origin_settings(mosaic, folder, bands, crs) | _model_settings(mosaic, chosen)
         settings |= {"threshold": threshold, "engine": found.engine, "notes": notes}
-        settings |= {"given_bands": bands and list(bands), "given_crs": crs}
         create_survey(
             staged / SURVEY_FILE, found.detections, found.coverage, found.pictures, settings
         )
@@ -130,12 +127,9 @@ def _check_output(folder: Path, overwrite: bool) -> None:
         raise WiltwatchError(f"{path} is open in another program. Close it there first.")
 
 
-def _settings(mosaic: Mosaic, model: Model, folder: Path) -> dict[str, Any]:
-    """Return the record of how a survey was made, enough to read its imagery again."""
+def _model_settings(mosaic: Mosaic, model: Model) -> dict[str, Any]:
+    """Return which model made a survey, and at what resolution."""
     return {
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "wiltwatch": __version__,
-        "crs": mosaic.crs.to_wkt(version="WKT2_2019"),
         "resolution": mosaic.resolution,
         "classes": model.card.classes,
         "look_alikes": model.card.look_alikes,
@@ -144,5 +138,4 @@ def _settings(mosaic: Mosaic, model: Model, folder: Path) -> dict[str, Any]:
             "sha256": model.digest(),
             "card": msgspec.to_builtins(model.card),
         },
-        "imagery": [imagery_record(raster, folder) for raster in mosaic.rasters],
     }

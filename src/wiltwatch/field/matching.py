@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from wiltwatch.boxes import first_come
+
 _CHOICES = 6
 
 
@@ -24,9 +26,4 @@ def pair_up(first: np.ndarray, second: np.ndarray, reach: float | np.ndarray) ->
     ours, theirs, apart = near_pairs(first, second, limits.max(initial=0))
     order = np.argsort(apart, kind="stable")
     order = order[apart[order] <= limits[ours[order]]]
-    partners, taken = [-1] * len(first), set()
-    for one, other in zip(ours[order].tolist(), theirs[order].tolist(), strict=True):
-        if partners[one] < 0 and other not in taken:
-            partners[one] = other
-            taken.add(other)
-    return np.array(partners, np.intp)
+    return first_come(ours[order], theirs[order], len(first))

@@ -19,13 +19,10 @@ def binned_loss(
 ) -> Tensor:
     """Cross-entropy against the assigned scores, plus box and bin losses on the assigned cells."""
     boxes = corners(predictions.distances, cells)
-    owner, weight = assign(predictions.scores(), boxes, cells, batch)
-    labels = batch.labels.gather(1, owner)[..., None]
-    target = torch.zeros_like(predictions.logits).scatter_(2, labels, weight[..., None])
+    truth, target, weight = assign(predictions.scores(), boxes, cells, batch)
     classes = functional.binary_cross_entropy_with_logits(
         predictions.logits, target, reduction="sum", pos_weight=batch.class_weights
     )
-    truth = batch.boxes.take_along_dim(owner[..., None], dim=1)
     height, width = batch.images.shape[2:]
     strides = torch.cat(
         [cells.new_full(((height // s) * (width // s), 1), s) for s in predictions.strides]

@@ -20,10 +20,13 @@ def corners(distances: Tensor, cells: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def assign(scores: Tensor, boxes: Tensor, cells: Tensor, batch: BoxBatch) -> tuple[Tensor, Tensor]:
+def assign(
+    scores: Tensor, boxes: Tensor, cells: Tensor, batch: BoxBatch
+) -> tuple[Tensor, Tensor, Tensor]:
     """Task-aligned assignment (Feng et al. 2021): each box takes the cells that predict it best.
 
-    Returns, for every cell, the index of its box and its target score, which is 0 for background.
+    Returns, for every cell, its true box, its target for each class, and that target's score as
+    its weight, which is 0 for background.
     """
     truth = batch.boxes[:, :, None]
     middle, half = (truth[..., :2] + truth[..., 2:]) / 2, (truth[..., 2:] - truth[..., :2]) / 2
@@ -36,7 +39,10 @@ def assign(scores: Tensor, boxes: Tensor, cells: Tensor, batch: BoxBatch) -> tup
     fit = torch.zeros_like(fit).scatter_(1, owner, fit.gather(1, owner))
     best_iou = (iou * (fit > 0)).amax(dim=2, keepdim=True)
     target = fit / fit.amax(dim=2, keepdim=True).clamp(min=1e-30) * best_iou
-    return owner[:, 0], target.amax(dim=1)
+    owner, weight = owner[:, 0], target.amax(dim=1)
+    labels = batch.labels.gather(1, owner)[..., None]
+    by_class = torch.zeros_like(scores).scatter_(2, labels, weight[..., None])
+    return batch.boxes.take_along_dim(owner[..., None], dim=1), by_class, weight
 
 
 def aligned_loss(
@@ -44,10 +50,8 @@ def aligned_loss(
 ) -> Tensor:
     """Binary cross-entropy against the assigned scores, plus a box loss on the assigned cells."""
     boxes = corners(predictions.distances, cells)
-    owner, weight = assign(predictions.scores(), boxes, cells, batch)
-    labels = batch.labels.gather(1, owner)[..., None]
-    target = torch.zeros_like(predictions.logits).scatter_(2, labels, weight[..., None])
-    fit = box_measure(box_loss)(boxes, batch.boxes.take_along_dim(owner[..., None], dim=1))
+    truth, target, weight = assign(predictions.scores(), boxes, cells, batch)
+    fit = box_measure(box_loss)(boxes, truth)
     return _weighted(predictions.logits, target, fit, weight, batch.class_weights)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import rasterio.features
 import shapely
 from affine import Affine
 
-from wiltwatch import __version__
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.files import staged_files
 from wiltwatch.imagery.mosaic import MAX_SHRINK, Mosaic, open_mosaic
@@ -20,7 +18,7 @@ from wiltwatch.store.records import OVERVIEW, SURVEY_FILE, Picture, Plants
 from wiltwatch.survey.orthomosaic import OVERVIEW_SIDE
 from wiltwatch.survey.windows import to_jpeg
 from wiltwatch.threads import in_threads
-from wiltwatch.web.links import imagery_record
+from wiltwatch.web.links import origin_settings
 
 _WINDOW = 256
 
@@ -40,17 +38,12 @@ def create_blank_survey(
     with open_mosaic(paths, resolution * shrink, bands, crs) as mosaic:
         overview, coverage = _look_over(mosaic, progress)
     settings = {
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "wiltwatch": __version__,
-        "crs": mosaic.crs.to_wkt(version="WKT2_2019"),
+        **origin_settings(mosaic, folder, bands, crs),
         "resolution": resolution,
         "classes": classes,
         "look_alikes": [],
         "threshold": 0.5,
         "model": None,
-        "imagery": [imagery_record(raster, folder) for raster in mosaic.rasters],
-        "given_bands": bands and list(bands),
-        "given_crs": crs,
     }
     none = Plants(*(np.empty(0, kind) for kind in (np.int64, object, object, float)))
     with staged_files(folder) as staged:

@@ -3,17 +3,33 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import shapely
 
+from wiltwatch import __version__
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.crs import reproject
 from wiltwatch.imagery.mosaic import Mosaic, open_mosaic
 from wiltwatch.imagery.raster import Raster, describe, find_rasters
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import Survey
+
+
+def origin_settings(
+    mosaic: Mosaic, folder: Path, bands: Sequence[str] | None, crs: str | None
+) -> dict[str, Any]:
+    """Return when and from what a survey was made, enough to read its imagery again."""
+    return {
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "wiltwatch": __version__,
+        "crs": mosaic.crs.to_wkt(version="WKT2_2019"),
+        "imagery": [imagery_record(raster, folder) for raster in mosaic.rasters],
+        "given_bands": bands and list(bands),
+        "given_crs": crs,
+    }
 
 
 def imagery_record(raster: Raster, folder: Path) -> dict[str, Any]:
