@@ -19,7 +19,7 @@ import rasterio
 from affine import Affine
 from measure import MOSAIC_CRS, SHARED, run
 
-from wiltwatch.imagery.mosaic import open_mosaic
+from wiltwatch.imagery.mosaic.reader import open_mosaic
 
 NAMES = ("red", "green", "blue", "nir")
 TILES = {"tiled": True, "blockxsize": 512, "blockysize": 512}

@@ -14,7 +14,7 @@ import torch
 from measure import SHARED
 from torch.nn import functional
 
-from wiltwatch.imagery.pictures import find_pictures, read_picture
+from wiltwatch.imagery.io.pictures import find_pictures, read_picture
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.pictures import classify_files
 from wiltwatch.networks.catalogue import create_network

@@ -18,19 +18,19 @@ import rasterio
 import shapely
 from affine import Affine
 
-from wiltwatch.api.new_survey import model_settings, write_survey
-from wiltwatch.imagery.jpeg import to_jpeg
-from wiltwatch.imagery.mosaic import open_mosaic
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.api._steps.new_survey import model_settings, write_survey
+from wiltwatch.core.threads import cores
+from wiltwatch.imagery.io.jpeg import to_jpeg
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.tiling import Tiling
-from wiltwatch.survey.detections import BoxPlan
-from wiltwatch.survey.orthomosaic import join_windows, run_plan
-from wiltwatch.survey.resume import open_journal
-from wiltwatch.survey.scratch import Scratch
-from wiltwatch.survey.windows import WindowResult, overview_shrink
-from wiltwatch.threads import cores
-from wiltwatch.web.links import origin_settings
+from wiltwatch.survey.common.imagery_links import origin_settings
+from wiltwatch.survey.common.resume import open_journal
+from wiltwatch.survey.common.scratch import Scratch
+from wiltwatch.survey.mosaic.boxes import BoxPlan
+from wiltwatch.survey.mosaic.run import join_windows, run_plan
+from wiltwatch.survey.mosaic.windows import WindowResult, overview_shrink
 
 PROVINCE_KM2, PROVINCE_TREES, METRES, CORE = 10_000, 5_000_000, 0.2, 928
 PICTURE_BYTES = 2400
@@ -102,8 +102,7 @@ def tasks(side, work):
     import psutil
     from distributed import Client
 
-    from wiltwatch.survey.cluster import RUN_SIDE, on_cluster
-    from wiltwatch.survey.worker import Job
+    from wiltwatch.survey.mosaic.cluster import RUN_SIDE, Job, on_cluster
 
     forest = np.tile(draw_forest(2 * CORE, 17)[0][::2, ::2], (side, side, 1))
     path, file = raster(work / "forest.tif", side * CORE, forest), work / "scheduler.json"

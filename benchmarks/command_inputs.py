@@ -15,9 +15,9 @@ import pyogrio.raw
 import shapely
 from PIL import Image
 
-from wiltwatch.files import staged_folder
-from wiltwatch.imagery import synthetic_scenes as drawn
-from wiltwatch.imagery.synthetic import CRS, draw_forest, place, write_drawing
+from wiltwatch.core.files import staged_folder
+from wiltwatch.imagery.synthetic import scenes as drawn
+from wiltwatch.imagery.synthetic.forest import CRS, draw_forest, place, write_drawing
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path += [str(TESTS / part) for part in ("", "training", "video")]

@@ -21,7 +21,7 @@ import pyproj
 import shapely
 from PIL import Image
 
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.store.survey import open_survey

@@ -19,8 +19,8 @@ from rasterio.vrt import WarpedVRT
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cameras import lawnmower, texture, view, write_photo
 
-from wiltwatch.api.flight_mosaic import mosaic_flight
-from wiltwatch.threads import in_threads
+from wiltwatch.api.flight.mosaic import mosaic_flight
+from wiltwatch.core.threads import in_threads
 
 PATCH, REACH = 64, 40
 CALL = "import sys; from wiltwatch.api.{0} import {1} as f; f(*sys.argv[1:], overwrite=True)"
@@ -86,8 +86,8 @@ def main():
     for flight in args.flights:
         if not (folder := args.work / flight).exists():
             run(*itself, "--simulate", flight)  # apart, since a child inherits our peak memory
-        check = CALL.format("flight_check", "check_flight"), folder, args.work / "map.png"
-        mosaic = CALL.format("flight_mosaic", "mosaic_flight"), folder, args.work / "mosaic.tif"
+        check = CALL.format("flight.check", "check_flight"), folder, args.work / "map.png"
+        mosaic = CALL.format("flight.mosaic", "mosaic_flight"), folder, args.work / "mosaic.tif"
         cells = ("{:.1f} | {:.0f}".format(*run(sys.executable, "-c", *c)) for c in (check, mosaic))
         print(f"| {flight} | {' | '.join(cells)} |", flush=True)
     against_reference(args.work)

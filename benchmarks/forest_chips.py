@@ -16,9 +16,9 @@ import numpy as np
 from measure import SHARED
 from PIL import Image, ImageDraw
 
-from wiltwatch.datasets.read import read_dataset
-from wiltwatch.datasets.write import write_picture
-from wiltwatch.imagery.pictures import read_bands
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import write_picture
+from wiltwatch.imagery.io.pictures import read_bands
 
 BANDS, SIDE = ("red", "green", "blue", "nir"), 64
 CLASSES = {"f": "healthy forest", "n": "non-forest", "-": None}

@@ -16,7 +16,7 @@ from measure import SHARED, mosaic, run
 from training import DATA, ask_peer, time_to_accuracy
 
 from wiltwatch import TrainSettings, train_model
-from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.imagery.io.pictures import read_picture
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture
 

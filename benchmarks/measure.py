@@ -11,8 +11,8 @@ import numpy as np
 import shapely
 
 from wiltwatch import open_survey
-from wiltwatch.boxes import match
-from wiltwatch.imagery.crs import WGS84, reproject
+from wiltwatch.geo.boxes import match
+from wiltwatch.geo.crs import WGS84, reproject
 
 SHARED = Path(__file__).parents[2] / "shared"
 MOSAIC_CRS = "EPSG:4547"

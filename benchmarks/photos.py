@@ -19,15 +19,15 @@ import numpy as np
 from measure import MOSAIC_CRS, SHARED, mosaic, run, shares_matched, survey_boxes, true_boxes
 
 from wiltwatch import run_survey
-from wiltwatch.api.photos import survey_photos
-from wiltwatch.boxes import centres, match
-from wiltwatch.imagery.crs import reproject
-from wiltwatch.imagery.photos import read_flight
+from wiltwatch.api._steps.photos import survey_photos
+from wiltwatch.flight.align.features import find_features
+from wiltwatch.flight.align.refine import refine_flight
+from wiltwatch.geo.boxes import centres, match
+from wiltwatch.geo.crs import reproject
+from wiltwatch.imagery.photos.flight import read_flight
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.decode import suppress
-from wiltwatch.survey import photos as photo_survey
-from wiltwatch.survey.features import find_features
-from wiltwatch.survey.refine import refine_flight
+from wiltwatch.survey.photos import run as photo_survey
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import simulated_flight as sim

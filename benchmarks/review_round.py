@@ -24,12 +24,12 @@ from affine import Affine
 from PIL import Image
 
 import wiltwatch
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import write_dataset
 from wiltwatch.datasets.records import Dataset, Sample
-from wiltwatch.datasets.write import write_dataset
-from wiltwatch.imagery.pictures import read_picture
-from wiltwatch.web.decisions import Add, Judge, Search, decide
-from wiltwatch.web.plots import all_plots
+from wiltwatch.field.sampling.plots import all_plots
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.web.review.decisions import Add, Judge, Search, decide
 
 STRIDE, METRES = 486, 0.1
 PLACE = Affine(METRES, 0, 608_000, 0, -METRES, 3_328_000)

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 from measure import SHARED
 
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.core.threads import in_threads
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.evaluation.metrics import Matches
-from wiltwatch.imagery.pictures import read_picture, resize
+from wiltwatch.imagery.io.pictures import read_picture, resize
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture
-from wiltwatch.threads import in_threads
 
 CHANGES = {
     "None": lambda pixels: pixels,

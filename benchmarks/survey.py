@@ -15,7 +15,7 @@ import numpy as np
 import rasterio
 from measure import SHARED, mosaic, run, shares_matched, survey_boxes, true_boxes
 
-from wiltwatch.imagery.raster import apply
+from wiltwatch.geo.affine import apply
 
 HERE = Path(__file__).parent
 PEERS = {

@@ -23,8 +23,8 @@ import cv2
 import numpy as np
 from measure import SHARED, run
 
-from wiltwatch.boxes import centres, iou, match
-from wiltwatch.imagery.pictures import resize
+from wiltwatch.geo.boxes import centres, iou, match
+from wiltwatch.imagery.io.pictures import resize
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture
@@ -169,8 +169,8 @@ def endure(split, minutes):
     All of it runs but the decoder, on small frames cut from a strip: four a second, each of them a
     look. That is as many looks as a 30 fps video gets, and looks and plants are what could pile up.
     """
-    from wiltwatch.api import watch
-    from wiltwatch.imagery.video import Frame, VideoFile
+    from wiltwatch.api.watch import video as watch
+    from wiltwatch.imagery.video.frames import Frame, VideoFile
 
     pixels, frames = strip(split, 12)[0], round(minutes * 240)
     pixels = np.hstack([pixels, pixels[:, :TILE]])[:TILE]

@@ -17,8 +17,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wiltwatch import open_survey
-from wiltwatch.imagery.crs import WGS84, reproject
-from wiltwatch.imagery.synthetic import CRS
+from wiltwatch.geo.crs import WGS84, reproject
+from wiltwatch.imagery.synthetic.forest import CRS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from docs.pages import JOBS, ROOT, guide_steps

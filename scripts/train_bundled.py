@@ -19,10 +19,10 @@ from safetensors.torch import load_file
 
 from wiltwatch import TrainSettings, train_model
 from wiltwatch.cli.shared import progress_bar
-from wiltwatch.datasets.read import read_dataset
-from wiltwatch.evaluation.reports import score_split
-from wiltwatch.files import staged_folder
-from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.core.files import staged_folder
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.evaluation.evaluate import score_split
+from wiltwatch.imagery.io.pictures import read_picture
 from wiltwatch.inference.card import BUNDLED, CARD, ONNX, WEIGHTS, load_model
 from wiltwatch.networks.catalogue import DEFAULT_BACKBONE, RESNET
 from wiltwatch.training.export import write_model

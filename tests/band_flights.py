@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from rasters import placed, with_band, write
 
-from wiltwatch.imagery.mosaic import open_mosaic
+from wiltwatch.imagery.mosaic.reader import open_mosaic
 
 SIDE, NAMES = 320, ("green", "red", "rededge", "nir")
 _NOISE = np.random.default_rng(0).uniform(0.6, 1.4, (20, 20, 4)) * (0.08, 0.05, 0.2, 0.45)

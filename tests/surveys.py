@@ -7,7 +7,7 @@ from rasters import placed, write
 from toy_models import LEAF, SICK, SOIL, toy_model
 
 from wiltwatch import open_survey, run_survey
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.imagery.synthetic.forest import draw_forest
 
 TILED = {"tiled": True, "compress": "deflate", "zlevel": 1}
 STRIP = np.tile(draw_forest(640, 8)[0][::2, ::2], (1, 16, 1))

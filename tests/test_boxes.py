@@ -4,7 +4,7 @@ import torchvision.ops
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wiltwatch.boxes import Detections, iou, match, touching_pairs
+from wiltwatch.geo.boxes import Detections, iou, match, touching_pairs
 from wiltwatch.inference.decode import SAME_PLANT_IOU, cell_centres, decode, merge, suppress
 
 seeds = st.integers(0, 10**6)

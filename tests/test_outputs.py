@@ -6,8 +6,8 @@ from rasters import write
 
 import wiltwatch
 from wiltwatch import WiltwatchError
-from wiltwatch.files import staged_file, staged_folder
-from wiltwatch.tables import write_csv
+from wiltwatch.core.files import staged_file, staged_folder
+from wiltwatch.core.tables import write_csv
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

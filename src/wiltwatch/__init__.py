@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from wiltwatch.api.demo import run_demo as run_demo
     from wiltwatch.api.evaluate import evaluate_model as evaluate_model
     from wiltwatch.api.export import export_survey as export_survey
-    from wiltwatch.api.flight_check import check_flight as check_flight
-    from wiltwatch.api.flight_mosaic import mosaic_flight as mosaic_flight
+    from wiltwatch.api.flight.check import check_flight as check_flight
+    from wiltwatch.api.flight.mosaic import mosaic_flight as mosaic_flight
+    from wiltwatch.api.flight.track import write_track as write_track
     from wiltwatch.api.models import list_models as list_models
     from wiltwatch.api.practice import write_practice as write_practice
     from wiltwatch.api.predict import predict_images as predict_images
@@ -43,32 +44,31 @@ if TYPE_CHECKING:
     from wiltwatch.api.separability import dataset_separability as dataset_separability
     from wiltwatch.api.survey import run_survey as run_survey
     from wiltwatch.api.synthesize import synthesize_dataset as synthesize_dataset
-    from wiltwatch.api.track import write_track as write_track
     from wiltwatch.api.train import train_model as train_model
-    from wiltwatch.api.watch import Aircraft as Aircraft
-    from wiltwatch.api.watch import watch_video as watch_video
-    from wiltwatch.api.watcher import Watcher as Watcher
+    from wiltwatch.api.watch.video import Aircraft as Aircraft
+    from wiltwatch.api.watch.video import watch_video as watch_video
+    from wiltwatch.api.watch.watcher import Watcher as Watcher
     from wiltwatch.field.area_file import AreaFile as AreaFile
     from wiltwatch.field.crown_file import CrownSettings as CrownSettings
-    from wiltwatch.field.pcr_records import LabResults as LabResults
+    from wiltwatch.field.lab.settings import LabResults as LabResults
+    from wiltwatch.flight.check.rules import FlightRules as FlightRules
     from wiltwatch.store.survey import open_survey as open_survey
-    from wiltwatch.survey.flight_check import FlightRules as FlightRules
-    from wiltwatch.training.grid import Grid as Grid
+    from wiltwatch.training.experiments.grid import Grid as Grid
     from wiltwatch.training.settings import TrainSettings as TrainSettings
 
 _HOMES = {
-    "Aircraft": "api.watch",
+    "Aircraft": "api.watch.video",
     "AreaFile": "field.area_file",
     "CrownSettings": "field.crown_file",
-    "FlightRules": "survey.flight_check",
-    "Grid": "training.grid",
-    "LabResults": "field.pcr_records",
+    "FlightRules": "flight.check.rules",
+    "Grid": "training.experiments.grid",
+    "LabResults": "field.lab.settings",
     "Predictions": "api.compare",
     "TrainSettings": "training.settings",
     "UnplacedRows": "api.results",
-    "Watcher": "api.watcher",
+    "Watcher": "api.watch.watcher",
     "check_dataset": "api.dataset",
-    "check_flight": "api.flight_check",
+    "check_flight": "api.flight.check",
     "compare_models": "api.compare",
     "compare_surveys": "api.changes",
     "compute_indices": "api.bands",
@@ -82,7 +82,7 @@ _HOMES = {
     "import_results": "api.results",
     "list_models": "api.models",
     "make_composite": "api.bands",
-    "mosaic_flight": "api.flight_mosaic",
+    "mosaic_flight": "api.flight.mosaic",
     "open_survey": "store.survey",
     "pansharpen": "api.scenes",
     "predict_images": "api.predict",
@@ -97,10 +97,10 @@ _HOMES = {
     "synthesize_dataset": "api.synthesize",
     "train_model": "api.train",
     "undo_import": "api.results",
-    "watch_video": "api.watch",
+    "watch_video": "api.watch.video",
     "write_practice": "api.practice",
     "write_report": "api.report",
-    "write_track": "api.track",
+    "write_track": "api.flight.track",
 }
 
 

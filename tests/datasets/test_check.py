@@ -10,10 +10,10 @@ from PIL import Image, ImageFilter
 from typer.testing import CliRunner
 
 from wiltwatch.api.dataset import check_dataset
-from wiltwatch.cli.dataset import app
-from wiltwatch.datasets.check import measure_blur
+from wiltwatch.cli.dataset.commands import app
 from wiltwatch.datasets.duplicates import find_copies, fingerprint, joined, read_grey
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.quality.check import measure_blur
 from wiltwatch.errors import WiltwatchError
 
 

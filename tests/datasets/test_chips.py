@@ -8,11 +8,11 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from wiltwatch.api.dataset import check_dataset, split_dataset
-from wiltwatch.cli.dataset import app
+from wiltwatch.cli.dataset.commands import app
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import write_dataset, write_picture
 from wiltwatch.datasets.groups import group_samples
-from wiltwatch.datasets.read import read_dataset
 from wiltwatch.datasets.records import Dataset
-from wiltwatch.datasets.write import write_dataset, write_picture
 from wiltwatch.errors import WiltwatchError
 
 WHOLE = [0, 0, 80, 40]

@@ -12,11 +12,11 @@ from datasets.makers import snapshot
 from typer.testing import CliRunner
 
 from wiltwatch.api.dataset import cut_dataset
-from wiltwatch.cli.dataset import app
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.cli.dataset.commands import app
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pictures import read_picture
-from wiltwatch.imagery.vectors import read_features
+from wiltwatch.geo.vectors.files import read_features
+from wiltwatch.imagery.io.pictures import read_picture
 
 CRS, WEST, NORTH = "EPSG:4547", 512_000, 3_380_000  # this CRS lists northing first
 TREES = [(30, 30), (150, 40), (300, 100), (420, 220), (90, 350), (256, 290), (470, 470), (30, 480)]

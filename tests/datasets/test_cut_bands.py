@@ -10,12 +10,12 @@ from rasters import CRS, NORTH, WEST, placed, write
 from typer.testing import CliRunner
 
 from wiltwatch.api.dataset import cut_dataset, split_dataset
-from wiltwatch.cli.dataset import app
+from wiltwatch.cli.dataset.commands import app
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.groups import source_images
-from wiltwatch.datasets.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pictures import picture_bands, read_bands
-from wiltwatch.imagery.vectors import reproject_shapes
+from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.imagery.io.pictures import picture_bands, read_bands
 
 BANDS = ["green", "red", "rededge", "nir"]
 ROWS, COLUMNS = np.indices((256, 256))

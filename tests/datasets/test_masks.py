@@ -14,12 +14,12 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from wiltwatch.api.dataset import check_dataset, split_dataset
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import write_dataset, write_picture
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.datasets.regions import find_regions, mask_sample, region_boxes
-from wiltwatch.datasets.write import write_dataset, write_picture
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pictures import picture_bands, read_bands
+from wiltwatch.imagery.io.pictures import picture_bands, read_bands
 
 TWO = np.zeros((40, 80), np.uint8)
 TWO[8:24, 8:32], TWO[16:32, 48:72] = 1, 2
@@ -247,7 +247,7 @@ def test_writing_and_splitting_keep_everything(tmp_path, dtype):
 
 def test_reading_png_masks_needs_no_gis_library(tmp_path):
     code = (
-        "import sys, pathlib; from wiltwatch.datasets.read import read_dataset;"
+        "import sys, pathlib; from wiltwatch.datasets.formats.read import read_dataset;"
         "read_dataset(pathlib.Path(sys.argv[1])).samples[0].mask(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, make(tmp_path, PAIR)], text=True)

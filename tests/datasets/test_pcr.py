@@ -9,12 +9,12 @@ from rasters import CRS, write
 from typer.testing import CliRunner
 
 from wiltwatch.api.dataset import cut_dataset
-from wiltwatch.cli.dataset import app
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.cli.dataset.commands import app
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.pcr_records import LabResults
-from wiltwatch.field.pcr_sheets import read_tests
-from wiltwatch.imagery.pictures import read_bands
+from wiltwatch.field.lab.read import read_tests
+from wiltwatch.field.lab.settings import LabResults
+from wiltwatch.imagery.io.pictures import read_bands
 
 TREES = [(x, y) for y in (32, 96, 160, 224) for x in (32, 96, 160, 224)]
 SAMPLES = [

@@ -7,9 +7,9 @@ from datasets.makers import BOX, ROW, coco, contents, make, voc
 from PIL import ExifTags, Image
 
 from wiltwatch.datasets.classes import with_classes
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.imagery.io.pictures import read_picture
 
 DEAD = [("dead", BOX)]
 XML = voc(*DEAD)

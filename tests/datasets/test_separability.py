@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from wiltwatch.api.separability import dataset_separability
-from wiltwatch.cli.dataset import app
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.cli.dataset.commands import app
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import write_dataset, write_picture
+from wiltwatch.datasets.quality.separability import Moments, independent, jeffries_matusita
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.datasets.regions import mask_sample
-from wiltwatch.datasets.separability import Moments, independent, jeffries_matusita
-from wiltwatch.datasets.write import write_dataset, write_picture
 from wiltwatch.errors import WiltwatchError
 
 BANDS = ["green", "red", "nir"]

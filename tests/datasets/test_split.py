@@ -9,10 +9,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from wiltwatch.api.dataset import split_dataset
-from wiltwatch.cli.dataset import app
+from wiltwatch.cli.dataset.commands import app
 from wiltwatch.datasets import split
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.groups import group_samples
-from wiltwatch.datasets.read import read_dataset
 from wiltwatch.errors import WiltwatchError
 
 SITES = [f"m{site:02}_{tile:04}" for site in range(10) for tile in range(2)]

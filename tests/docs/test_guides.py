@@ -16,8 +16,8 @@ from wiltwatch import WiltwatchError, open_survey
 from wiltwatch.api.practice import write_practice
 from wiltwatch.cli import review
 from wiltwatch.cli.main import app
-from wiltwatch.imagery import synthetic_scenes as scenes
-from wiltwatch.imagery.synthetic import place
+from wiltwatch.imagery.synthetic import scenes
+from wiltwatch.imagery.synthetic.forest import place
 
 STEPS = {"forest": "2", "orchard": "60", "satellite": "40", "greenhouse": "80"}
 

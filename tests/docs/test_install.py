@@ -9,8 +9,8 @@ import pytest
 from docs.pages import ROOT
 
 from wiltwatch import WiltwatchError
-from wiltwatch.api.checks import EXTRAS, require_extra
-from wiltwatch.api.install import install_command
+from wiltwatch.api._steps.checks import EXTRAS, require_extra
+from wiltwatch.core.extras import install_command
 
 LIBRARIES = ["onnx>=1.18", "torch>=2.9"]
 METADATA = """Name: wiltwatch

@@ -10,9 +10,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from wiltwatch import evaluate_model
-from wiltwatch.boxes import Detections
 from wiltwatch.datasets.records import Sample
 from wiltwatch.evaluation.metrics import MAX_BOXES, Matches, confusions
+from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import load_model
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from wiltwatch.boxes import Detections
 from wiltwatch.datasets.records import Sample
 from wiltwatch.evaluation.trials import Trial
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.geo.boxes import Detections
+from wiltwatch.imagery.synthetic.forest import draw_forest
 
 SIDE = 272
 

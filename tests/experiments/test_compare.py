@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 from wiltwatch import Grid, Predictions, TrainSettings, WiltwatchError, compare_models
 from wiltwatch.cli.main import app
-from wiltwatch.datasets.read import read_dataset
-from wiltwatch.progress import silent
+from wiltwatch.core.progress import silent
+from wiltwatch.datasets.formats.read import read_dataset
 
 SHORT = TrainSettings(steps=2, batch=2, crop=64, device="cpu")
 GRID = Grid(architectures=["mobile"], folds=2)
@@ -63,7 +63,7 @@ def test_a_wider_grid_keeps_its_runs_and_outlives_a_failure(trained, forests, mo
         asked.append(settings.optimizer)
         raise WiltwatchError("Training diverged.")
 
-    monkeypatch.setattr("wiltwatch.training.experiments.train", diverge)
+    monkeypatch.setattr("wiltwatch.training.experiments.runs.train", diverge)
     wider = replace(GRID, optimizers=["sgd", "adamw"], attentions=["none"])
     after = compare_models(forests, home, wider, SHORT, split="test")
     assert asked == ["sgd"]
@@ -76,7 +76,7 @@ def test_a_wider_grid_keeps_its_runs_and_outlives_a_failure(trained, forests, mo
 
 def test_other_settings_or_labels_are_other_runs(forests, tmp_path):
     pytest.importorskip("torch")
-    from wiltwatch.training.experiments import plan_runs
+    from wiltwatch.training.experiments.runs import plan_runs
 
     def folder(root, settings):
         return plan_runs({"": [settings]}, [read_dataset(root)], tmp_path, silent)[""][0].folder

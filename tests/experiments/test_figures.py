@@ -12,12 +12,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy import stats
 
-from wiltwatch.boxes import areas
-from wiltwatch.evaluation.comparison import compare_trials
-from wiltwatch.evaluation.intervals import interval, resampled
+from wiltwatch.core.progress import silent
+from wiltwatch.evaluation.compare.intervals import interval, resampled
+from wiltwatch.evaluation.compare.rows import compare_trials
 from wiltwatch.evaluation.strata import find_strata
+from wiltwatch.geo.boxes import areas
 from wiltwatch.inference.card import Card, Model
-from wiltwatch.progress import silent
 
 
 def coco_ap50(trial, pictures, area=(0, 1e10)):

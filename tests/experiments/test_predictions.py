@@ -6,7 +6,7 @@ import pytest
 
 from wiltwatch import WiltwatchError
 from wiltwatch.datasets.records import Dataset, Sample
-from wiltwatch.evaluation.predictions import read_predictions
+from wiltwatch.evaluation.compare.predictions import read_predictions
 
 PICTURES = {"train": ["a.jpg"], "val": ["a.jpg", "0012.jpg", "b.png"], "test": ["b.png"]}
 DATA = Dataset(

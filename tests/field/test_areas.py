@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from wiltwatch import AreaFile, WiltwatchError, count_areas, run_survey
 from wiltwatch.cli.main import app
-from wiltwatch.imagery.synthetic import draw_forest, write_forest
+from wiltwatch.imagery.synthetic.forest import draw_forest, write_forest
 
 GAUSS = "EPSG:4548"
 # Tree 4 stands on the border of the first two. Half of the second was flown, none of the third.

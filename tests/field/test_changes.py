@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from wiltwatch import WiltwatchError, compare_surveys, export_survey, import_results, open_survey
 from wiltwatch.cli.main import app
-from wiltwatch.field.align import align
-from wiltwatch.field.matching import pair_up
+from wiltwatch.field.changes.align import align
+from wiltwatch.geo.matching import pair_up
 from wiltwatch.store.records import Event
 
 SHIFT = np.array([2.4, -1.8])

@@ -20,9 +20,9 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import distance_matrix
 
 from wiltwatch import WiltwatchError, export_survey, open_survey
-from wiltwatch.field.gcj02 import from_gcj02, to_gcj02
-from wiltwatch.field.routes import share, walking_order
-from wiltwatch.field.zones import make_zones
+from wiltwatch.field.pack.zones import make_zones
+from wiltwatch.geo.gcj02 import from_gcj02, to_gcj02
+from wiltwatch.geo.routes import share, walking_order
 from wiltwatch.store.records import Areas
 
 ODD = '=A1 <b>&"]]>\x07松'

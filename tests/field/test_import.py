@@ -22,8 +22,8 @@ from wiltwatch import (
 )
 from wiltwatch.cli.main import app
 from wiltwatch.field.areas import field_tally
-from wiltwatch.field.gcj02 import to_gcj02
-from wiltwatch.field.result_words import Unreadable, read_coordinate, read_date, read_result
+from wiltwatch.geo.gcj02 import to_gcj02
+from wiltwatch.sheets.cells import Unreadable, read_coordinate, read_date, read_result
 
 
 @pytest.fixture

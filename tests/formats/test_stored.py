@@ -15,7 +15,7 @@ from web.surveys import call
 
 import wiltwatch
 from wiltwatch.inference import card
-from wiltwatch.inference.cpu_engine import CpuEngine
+from wiltwatch.inference.engines.cpu import CpuEngine
 from wiltwatch.store import records
 
 HERE = Path(__file__).parent
@@ -97,7 +97,7 @@ def test_fine_tuning_starts_from_a_stored_models_weights(name, tmp_path):
     from training.orchards import write_chips, write_masks
 
     from wiltwatch.api.train import read_for_training
-    from wiltwatch.progress import silent
+    from wiltwatch.core.progress import silent
     from wiltwatch.training.plan import make_plan
     from wiltwatch.training.start import first_network
 

@@ -16,12 +16,12 @@ from typer.testing import CliRunner
 
 from wiltwatch import WiltwatchError, open_survey
 from wiltwatch.api.bands import compute_indices, make_composite, stack_bands
-from wiltwatch.cli import band_tools
-from wiltwatch.imagery.indices import _SYMBOLS, find_index
-from wiltwatch.imagery.opening import open_quietly
-from wiltwatch.progress import silent
-from wiltwatch.web.blank import create_blank_survey
-from wiltwatch.web.links import open_imagery, relink
+from wiltwatch.cli.bands import tools
+from wiltwatch.core.progress import silent
+from wiltwatch.imagery.io.opening import open_quietly
+from wiltwatch.imagery.spectral.indices import _SYMBOLS, find_index
+from wiltwatch.survey.common.imagery_links import open_imagery, relink
+from wiltwatch.survey.mosaic.blank import create_blank_survey
 
 GREEN, RED, EDGE, NIR = LIGHT.transpose(2, 0, 1).astype(float)
 NDVI = (NIR - RED) / (NIR + RED)
@@ -35,7 +35,7 @@ def read(path):
 
 def run(*words):
     app = typer.Typer()
-    for command in (band_tools.stack, band_tools.index, band_tools.composite):
+    for command in (tools.stack, tools.index, tools.composite):
         app.command()(command)
     return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False).output
 

@@ -22,11 +22,11 @@ from pyproj import Geod, Transformer
 from scipy.spatial.transform import Rotation
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.camera import Camera, Pose, read_camera, to_ground, to_pixels
-from wiltwatch.imagery.photos import read_flight
-from wiltwatch.imagery.pictures import read_picture
-from wiltwatch.imagery.tags import Tags, read_tags
-from wiltwatch.imagery.terrain import Terrain
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.photos.camera import Camera, Pose, read_camera, to_ground, to_pixels
+from wiltwatch.imagery.photos.flight import read_flight
+from wiltwatch.imagery.photos.tags import Tags, read_tags
+from wiltwatch.imagery.photos.terrain import Terrain
 
 PLAIN = Camera(400, 300, 400, 400, 200, 150)
 WIDE = Camera(5472, 3648, 3678, 3671, 2746, 1851, (-0.268, 0.114, 0.0009, -0.0004, -0.035))

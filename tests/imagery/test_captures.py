@@ -7,16 +7,16 @@ import pytest
 from cameras import MAVIC_BANDS, mavic_tags, texture, write_band, write_photo
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.captures import (
+from wiltwatch.geo.sun import sun_direction
+from wiltwatch.imagery.photos.captures.read import (
     group_captures,
     is_raw_band,
     read_capture,
     read_counts,
     read_main_band,
 )
-from wiltwatch.imagery.radiometry import reflectance, transmission
-from wiltwatch.imagery.sun import sun_direction
-from wiltwatch.imagery.tags import Tags, read_tags
+from wiltwatch.imagery.photos.radiometry import reflectance, transmission
+from wiltwatch.imagery.photos.tags import Tags, read_tags
 
 SIZE = (480, 360)
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasters import CRS, placed
 
-from wiltwatch.imagery import cog as cog_module
-from wiltwatch.imagery import cog_layout
-from wiltwatch.imagery.cog import Grid, write_cog
-from wiltwatch.threads import in_threads
+from wiltwatch.core.threads import in_threads
+from wiltwatch.imagery.io.cog import layout
+from wiltwatch.imagery.io.cog import writer as cog_module
+from wiltwatch.imagery.io.cog.writer import Grid, write_cog
 
 HEIGHT, WIDTH = 600, 1100
 GRID = Grid(WIDTH, HEIGHT, rasterio.CRS.from_string(CRS), placed())
@@ -43,7 +43,7 @@ def test_gdal_reads_what_it_would_have_written(
     tmp_path, monkeypatch, dtype, bands, options, window, large
 ):
     if large:
-        monkeypatch.setattr(cog_layout, "CLASSIC_BYTES", 0)
+        monkeypatch.setattr(layout, "CLASSIC_BYTES", 0)
         monkeypatch.setattr(cog_module, "HELD_BYTES", 50_000)
     path, theirs, names = tmp_path / "a.tif", tmp_path / "gdal.tif", ("红", *"wxyz")[:bands]
     pixels = NOISE[..., :bands].astype(dtype)

@@ -12,9 +12,9 @@ from rasterio.vrt import WarpedVRT
 from rasters import CRS, NORTH, WEST, placed, with_band, write
 
 from wiltwatch import WiltwatchError
-from wiltwatch.imagery.chunks import Chunks
-from wiltwatch.imagery.mosaic import open_mosaic
-from wiltwatch.imagery.raster import read_header
+from wiltwatch.imagery.mosaic.chunks.decode import Chunks
+from wiltwatch.imagery.mosaic.raster import read_header
+from wiltwatch.imagery.mosaic.reader import open_mosaic
 
 SIDE = 640
 GROUND = cv2.resize(

@@ -9,10 +9,10 @@ from rasters import CRS, NORTH, WEST, placed, write
 from scene_products import gaofen
 
 from wiltwatch import WiltwatchError, pansharpen, rank_scenes
-from wiltwatch.imagery.crs import reproject
-from wiltwatch.imagery.products import open_product, product_source
-from wiltwatch.imagery.raster import read_header
-from wiltwatch.imagery.terrain import read_terrain
+from wiltwatch.geo.crs import reproject
+from wiltwatch.imagery.mosaic.raster import read_header
+from wiltwatch.imagery.photos.terrain import read_terrain
+from wiltwatch.imagery.satellite.detect import open_product, product_source
 
 ONES = np.ones((32, 32, 1), np.uint16)
 

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from wiltwatch import WiltwatchError
-from wiltwatch.imagery.pictures import find_pictures, picture_size, read_picture
+from wiltwatch.imagery.io.pictures import find_pictures, picture_size, read_picture
 
 
 @pytest.mark.parametrize("suffix", [".JPG", ".png", ".tif"])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wiltwatch import WiltwatchError
-from wiltwatch.imagery.spectra import Spectra
+from wiltwatch.imagery.spectral.scaling import Spectra
 
 COUNTS = np.random.default_rng(0).integers((300, 2000), (1500, 6000), (500, 2)).astype(np.uint16)
 SPECTRA = Spectra.fit(COUNTS, ("red", "nir"), ("nir", "savi"))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.photos import read_flight
-from wiltwatch.imagery.tags import parse_xmp, read_tags, to_numbers
+from wiltwatch.imagery.photos.flight import read_flight
+from wiltwatch.imagery.photos.tags import parse_xmp, read_tags, to_numbers
 
 
 def test_attributes_elements_and_lists_read_alike():

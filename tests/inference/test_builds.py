@@ -16,18 +16,19 @@ from typer.testing import CliRunner
 from wiltwatch.api import convert as api
 from wiltwatch.api.convert import convert_model
 from wiltwatch.api.predict import predict_images
-from wiltwatch.boxes import Detections
 from wiltwatch.cli.convert import convert
+from wiltwatch.core.progress import silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.build_pictures import Pictures
-from wiltwatch.imagery.synthetic import draw_forest
-from wiltwatch.inference import engine, ort_engine
+from wiltwatch.evaluation.builds.pictures import Pictures
+from wiltwatch.geo.boxes import Detections
+from wiltwatch.imagery.synthetic.forest import draw_forest
+from wiltwatch.inference import engine
 from wiltwatch.inference.agreement import count_agreement
-from wiltwatch.inference.builds import Build
+from wiltwatch.inference.builds.build import Build
 from wiltwatch.inference.card import Card, Model, load_model
-from wiltwatch.inference.cpu_engine import CpuEngine
-from wiltwatch.inference.ort_engine import CPU, CUDA, TENSORRT, OrtEngine
-from wiltwatch.progress import silent
+from wiltwatch.inference.engines import ort
+from wiltwatch.inference.engines.cpu import CpuEngine
+from wiltwatch.inference.engines.ort import CPU, CUDA, TENSORRT, OrtEngine
 
 
 def card_for(task, **fields):
@@ -259,7 +260,7 @@ def test_the_best_provider_that_works_is_used(
     builds, name, working, expected, tmp_path, monkeypatch
 ):
     """A stand-in for a GPU build: TensorRT fails loudly, and CUDA drops to the CPU quietly."""
-    real = ort_engine.load_onnxruntime()
+    real = ort.load_onnxruntime()
 
     def session(network, providers, **_):
         first, options = providers[0]
@@ -272,7 +273,7 @@ def test_the_best_provider_that_works_is_used(
 
     listed = [TENSORRT, CUDA, CPU].copy
     fake = SimpleNamespace(InferenceSession=session, get_available_providers=listed, __version__=1)
-    monkeypatch.setattr(ort_engine, "load_onnxruntime", lambda: fake)
+    monkeypatch.setattr(ort, "load_onnxruntime", lambda: fake)
     monkeypatch.setattr(engine, "_has_driver", lambda: True)
     monkeypatch.setattr(engine, "_has_cuda", lambda: False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -286,7 +287,7 @@ def test_converting_opens_no_connection_and_needs_no_torch(tiles, tmp_path, monk
         monkeypatch.delenv(name, raising=False)
     toy_model(tmp_path / "toy", "segment")
     program = f"""
-import sys, wiltwatch.evaluation.builds
+import sys, wiltwatch.evaluation.builds.runs
 from wiltwatch.api.convert import convert_model
 wiltwatch.evaluation.trials.TIMED_SECONDS = 0
 convert_model("toy", "b", pictures={str(tiles)!r})

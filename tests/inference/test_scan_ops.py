@@ -8,7 +8,7 @@ from networks.onnx_tools import Outputs, any_size, export, run_onnx, settle
 from torch.testing import assert_close
 
 from wiltwatch.inference import scan_ops
-from wiltwatch.inference.runtime import openvino
+from wiltwatch.inference.engines.runtime import openvino
 from wiltwatch.networks.mamba import Mamba
 
 SHAPE = [1, 3, 96, 64]

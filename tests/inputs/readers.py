@@ -10,19 +10,19 @@ from cameras import pose_tags, xmp
 from datasets.makers import ROW, coco, make, texture, voc
 from PIL import Image
 
-from wiltwatch.datasets.read import read_dataset
-from wiltwatch.evaluation.predictions import read_predictions
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.evaluation.compare.predictions import read_predictions
 from wiltwatch.field.crown_file import crown_options
-from wiltwatch.field.pcr_sheets import read_tests
-from wiltwatch.field.reports import understand
-from wiltwatch.field.result_files import read_rows
-from wiltwatch.field.result_words import Unreadable
-from wiltwatch.field.route_log import read_log
-from wiltwatch.imagery.srt import read_srt
-from wiltwatch.imagery.tags import read_tags
-from wiltwatch.imagery.vectors import read_features
+from wiltwatch.field.lab.read import read_tests
+from wiltwatch.field.results.parse import understand
+from wiltwatch.field.results.read import read_rows
+from wiltwatch.flight.align.control.read import read_marks
+from wiltwatch.geo.vectors.files import read_features
+from wiltwatch.imagery.photos.tags import read_tags
+from wiltwatch.imagery.video.robot_log import read_log
+from wiltwatch.imagery.video.srt import read_srt
 from wiltwatch.inference.card import BUNDLED, load_model
-from wiltwatch.survey.control_file import read_marks
+from wiltwatch.sheets.cells import Unreadable
 
 
 @dataclass(frozen=True)

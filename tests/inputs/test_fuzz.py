@@ -12,7 +12,7 @@ from cameras import write_photo
 from inputs.readers import READERS
 
 from wiltwatch import WiltwatchError
-from wiltwatch.imagery.tags import read_tags
+from wiltwatch.imagery.photos.tags import read_tags
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "100"))
 ODD = [

@@ -18,7 +18,7 @@ from inputs.readers import READERS, SHAPES, collection, feature, features
 from PIL import Image
 
 from wiltwatch import WiltwatchError
-from wiltwatch.imagery.product_files import Delivery
+from wiltwatch.imagery.satellite.delivery import Delivery
 from wiltwatch.networks.catalogue import create_network
 
 MORE_MEGABYTES, SECONDS = 600, 5
@@ -199,7 +199,7 @@ def test_a_cards_options_cannot_build_a_giant(name, options):
 
 
 def test_cells_are_counted_from_the_corner(tmp_path, monkeypatch):
-    monkeypatch.setattr("wiltwatch.table_files.MAX_CELLS", 1000)
+    monkeypatch.setattr("wiltwatch.core.tables.MAX_CELLS", 1000)
     far_cell(40, 40)(tmp_path / "a.xlsx")
     (tmp_path / "a.csv").write_text("id,result\n" + ("," * 40 + "\n") * 99)
     for name in ("a.xlsx", "a.csv"):

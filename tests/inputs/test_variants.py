@@ -4,7 +4,7 @@ import pytest
 from inputs.readers import READERS, collection, feature, features
 
 from wiltwatch import WiltwatchError
-from wiltwatch.field.result_words import read_date
+from wiltwatch.sheets.cells import read_date
 
 RING = feature()["geometry"]["coordinates"]
 

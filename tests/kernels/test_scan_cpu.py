@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kernels.scan_reference import assert_matches_loop, random_arguments
 
-from wiltwatch.kernels.scan import scan_backward, scan_forward
+from wiltwatch.kernels.scan.cpu import scan_backward, scan_forward
 
 
 def arrays_of(tensors):

@@ -8,7 +8,7 @@ from scan_reference import assert_matches_loop, random_arguments
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from wiltwatch.kernels import scan_triton
+from wiltwatch.kernels.scan import gpu
 from wiltwatch.networks import scan_cuda
 
 SIZES = {"cells", "chunks", "width", "channels", "rank", "states"}
@@ -29,7 +29,7 @@ def interpret():
 def build():
     """Compile for an H100. A launch makes a constant of any size that is 1, so do that too."""
     for name in ["summarise", "carry", "forward", "backward"]:
-        kernel = getattr(scan_triton, name)
+        kernel = getattr(gpu, name)
         for options in [
             {"GRADIENT": False, "PADDED": 1, "states": 1, "chunks": 1, "cells": 1, "width": 1},
             {"GRADIENT": True, "PADDED": 16},

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from wiltwatch import WiltwatchError
 from wiltwatch.api import scenes
 from wiltwatch.api.scenes import pansharpen
-from wiltwatch.cli import scenes as cli
+from wiltwatch.cli.bands import scenes as cli
 from wiltwatch.kernels.nndiffuse import add_detail, diffuse, to_phases
 
 FOUR = ("blue", "green", "red", "nir")

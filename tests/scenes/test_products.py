@@ -19,11 +19,11 @@ from typer.testing import CliRunner
 
 from wiltwatch import WiltwatchError
 from wiltwatch.api.scenes import rank_scenes
-from wiltwatch.cli.scenes import scenes
-from wiltwatch.imagery import product_files
-from wiltwatch.imagery.clouds import CLEAR, CLOUD, estimate_clouds
-from wiltwatch.imagery.gaofen import sunlight
-from wiltwatch.imagery.products import is_product, product_source
+from wiltwatch.cli.bands.scenes import scenes
+from wiltwatch.imagery.satellite import delivery
+from wiltwatch.imagery.satellite.clouds import CLEAR, CLOUD, estimate_clouds
+from wiltwatch.imagery.satellite.detect import is_product, product_source
+from wiltwatch.imagery.satellite.gaofen import sunlight
 
 FOUR = ("blue", "green", "red", "nir")
 FOREST = np.array([330, 260, 170, 480])
@@ -104,7 +104,7 @@ def test_other_imagery_is_no_product_and_loads_nothing(tmp_path):
     band = next(landsat(tmp_path).glob("*B4.TIF"))
     others = [tmp_path, band, tmp_path / "photos.zip", tmp_path / f"{GAOFEN}-MSS1_ortho.tif"]
     assert not any(map(is_product, others))
-    code = "import sys, wiltwatch.imagery.products; sys.exit('numpy' in sys.modules)"
+    code = "import sys, wiltwatch.imagery.satellite.detect; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -242,7 +242,7 @@ def test_unpacking_writes_only_plain_members(tmp_path):
         link = tarfile.TarInfo("link.TIF")
         link.type, link.linkname = tarfile.SYMTYPE, str(folder)
         tar.addfile(link)
-    files = product_files.Delivery(path)
+    files = delivery.Delivery(path)
     assert {p.name for p in files.scratch.iterdir()} == {p.name for p in folder.iterdir()}
     files.close()
     assert not files.scratch.exists()
@@ -273,6 +273,6 @@ def test_broken_products_say_why(tmp_path, monkeypatch, fault, message):
         if fault == "cut":
             path.write_bytes(path.read_bytes()[:700])
         else:
-            monkeypatch.setattr(product_files, "MAX_MEMBERS", 4)
+            monkeypatch.setattr(delivery, "MAX_MEMBERS", 4)
     with pytest.raises(WiltwatchError, match=message):
         product_source(path)

@@ -19,7 +19,7 @@ from wiltwatch.api.areas import count_areas
 from wiltwatch.api.changes import compare_surveys
 from wiltwatch.api.export import export_survey
 from wiltwatch.cli.main import app
-from wiltwatch.field.blocks import rank_blocks
+from wiltwatch.field.pack.blocks import rank_blocks
 from wiltwatch.store.records import Areas, Event, Plants
 from wiltwatch.store.trees import apply_events
 

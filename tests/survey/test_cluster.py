@@ -16,10 +16,10 @@ from surveys import STRIP, contents, job_of, spoil, stop_after, strip
 from toy_models import toy_model
 
 from wiltwatch import WiltwatchError, run_survey
-from wiltwatch.api import checks
-from wiltwatch.imagery.mosaic import open_mosaic
-from wiltwatch.imagery.synthetic import draw_forest
-from wiltwatch.survey import orthomosaic
+from wiltwatch.api._steps import checks
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.synthetic.forest import draw_forest
+from wiltwatch.survey.mosaic import run
 
 distributed = pytest.importorskip("distributed")
 # Even without a dashboard Dask serves HTTP, so that is given an address too.
@@ -131,7 +131,7 @@ def test_workers_describe_a_product_themselves(cluster, tmp_path):
     run_survey(product, tmp_path / "here", model=model)
     with open_mosaic([product]) as mosaic:
         ours = Path(mosaic.rasters[0].source)
-    real = orthomosaic._on_cluster
+    real = run._on_cluster
 
     def without_our_files(*arguments):
         away = ours.replace(f"{ours}.away")
@@ -141,7 +141,7 @@ def test_workers_describe_a_product_themselves(cluster, tmp_path):
             away.replace(ours)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(orthomosaic, "_on_cluster", without_our_files)
+        patch.setattr(run, "_on_cluster", without_our_files)
         run_survey(product, tmp_path / "there", model=model, scheduler=cluster.address)
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
@@ -162,13 +162,13 @@ def test_a_survey_resumes_on_the_cluster_or_off_it(cluster, tmp_path):
 
 
 def test_a_worker_without_the_file_says_so(cluster, tmp_path, monkeypatch):
-    path, real = strip(tmp_path / "a.tif"), orthomosaic._on_cluster
+    path, real = strip(tmp_path / "a.tif"), run._on_cluster
 
     def unshared(*arguments):
         path.unlink()
         return real(*arguments)
 
-    monkeypatch.setattr(orthomosaic, "_on_cluster", unshared)
+    monkeypatch.setattr(run, "_on_cluster", unshared)
     with pytest.raises(WiltwatchError, match=r"a\.tif is missing or different there"):
         run_survey(path, tmp_path / "out", scheduler=cluster.address)
 

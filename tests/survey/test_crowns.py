@@ -6,7 +6,13 @@ from hypothesis import strategies as st
 
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.masks import label_pixels
-from wiltwatch.survey.crowns import Vegetation, each_crown, find_crowns, greenness, vegetation_level
+from wiltwatch.survey.mosaic.masks.crowns import (
+    Vegetation,
+    each_crown,
+    find_crowns,
+    greenness,
+    vegetation_level,
+)
 
 
 def discs(circles, side=200):

@@ -16,17 +16,17 @@ from rasters import NORTH, WEST, placed, with_band, write
 from surveys import STRIP, TILED, contents, job_of, spoil, stop_after, strip
 
 from wiltwatch import WiltwatchError, open_survey, run_survey
-from wiltwatch.files import clear_staging, staged_folder, staging
-from wiltwatch.imagery.mosaic import open_mosaic
+from wiltwatch.core.files import clear_staging, staged_folder, staging
+from wiltwatch.imagery.mosaic.reader import open_mosaic
 from wiltwatch.store.records import Event
-from wiltwatch.survey import windows
-from wiltwatch.survey.resume import JOURNAL, decode, encode, key_of, open_journal
+from wiltwatch.survey.common.resume import JOURNAL, decode, encode, key_of, open_journal
+from wiltwatch.survey.mosaic import windows
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and limits")
 SIGNALLED = """
 import os, pathlib, sys
 from wiltwatch.cli.main import main
-from wiltwatch.survey.resume import Journal
+from wiltwatch.survey.common.resume import Journal
 number, step, nth = sys.argv[1:4]
 del sys.argv[1:4]
 owner, name = (Journal, "put") if step == "window" else (pathlib.Path, step)

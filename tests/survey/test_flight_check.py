@@ -13,13 +13,13 @@ from PIL import Image
 from rasterio.crs import CRS
 from typer.testing import CliRunner
 
-from wiltwatch.api.flight_check import check_flight
-from wiltwatch.cli.flight_check import check
+from wiltwatch.api.flight.check import check_flight
+from wiltwatch.cli.flight.check import check
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.camera import Camera, Pose
-from wiltwatch.imagery.photos import Flight, Photo
-from wiltwatch.survey.flight_check import FlightRules, inspect_flight
-from wiltwatch.survey.flight_check_pictures import Quality
+from wiltwatch.flight.check.rules import FlightRules, inspect_flight
+from wiltwatch.flight.quality import Quality
+from wiltwatch.imagery.photos.camera import Camera, Pose
+from wiltwatch.imagery.photos.flight import Flight, Photo
 
 SHARP = (255 * texture(160, 120)).astype(np.uint8)
 

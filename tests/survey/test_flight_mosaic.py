@@ -21,11 +21,11 @@ from cameras import (
 from rasterio.vrt import WarpedVRT
 from typer.testing import CliRunner
 
-from wiltwatch.api.flight_mosaic import mosaic_flight
-from wiltwatch.cli.flight_mosaic import mosaic
+from wiltwatch.api.flight.mosaic import mosaic_flight
+from wiltwatch.cli.flight.mosaic import mosaic
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.survey.flight_check_pictures import sharpness
-from wiltwatch.survey.flight_mosaic_light import Glance, sharpened
+from wiltwatch.flight.quality import sharpness
+from wiltwatch.flight.stitch.exposure import Glance, sharpened
 
 CORNER, CELL, SIZE = (-60, 130), 0.25, (400, 300)
 GROUND = texture(680, 720)

@@ -25,18 +25,18 @@ from wiltwatch.api.report import write_report
 from wiltwatch.api.results import import_results
 from wiltwatch.cli.main import app
 from wiltwatch.field.crown_file import CrownSettings
-from wiltwatch.imagery.mosaic import open_mosaic
-from wiltwatch.imagery.spectra import Spectra
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.spectral.scaling import Spectra
+from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import Event
-from wiltwatch.survey import orthomosaic
-from wiltwatch.survey.masks import MaskPlan
-from wiltwatch.survey.scratch import Scratch
-from wiltwatch.survey.verdicts import CrownOptions
-from wiltwatch.survey.windows import survey_window
+from wiltwatch.survey.common.scratch import Scratch
+from wiltwatch.survey.mosaic import run
+from wiltwatch.survey.mosaic.masks.plan import MaskPlan
+from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions
+from wiltwatch.survey.mosaic.windows import survey_window
 
 # Rows of touching crowns, 3.2 m wide. Column 33 is centred on the edge of a tile, at 1,024.
 MIDDLES = np.array([(34 + 30 * column, 40 + 60 * row) for row in range(3) for column in range(38)])
@@ -177,7 +177,7 @@ def test_rasters_are_seamless_whatever_the_windows_and_their_order(tmp_path):
             sent = pickle.loads(pickle.dumps(plan))
             results = [survey_window(mosaic, engine, sent, w, overview_shrink=1) for w in windows]
             results = pickle.loads(pickle.dumps(results))
-            found = orthomosaic.join_windows(mosaic, plan, results, scratch)
+            found = run.join_windows(mosaic, plan, results, scratch)
         with (
             rasterio.open(folder / "classes.tif") as a,
             rasterio.open(folder / "probability.tif") as b,

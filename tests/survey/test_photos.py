@@ -20,18 +20,18 @@ from surveys import contents, stop_after
 from web.conftest import browser, visit  # noqa: F401
 
 from wiltwatch import compare_surveys, export_survey, open_survey, run_survey
-from wiltwatch.api.photos import is_photo_flight, survey_photos
+from wiltwatch.api._steps.photos import is_photo_flight, survey_photos
 from wiltwatch.api.review import relink_imagery, serve_review
-from wiltwatch.boxes import Detections, centres, match
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.camera import Camera, Pose
-from wiltwatch.imagery.photos import Photo
-from wiltwatch.imagery.spectra import Spectra
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.flight.align.refine import RefinedFlight
+from wiltwatch.geo.boxes import Detections, centres, match
+from wiltwatch.imagery.photos.camera import Camera, Pose
+from wiltwatch.imagery.photos.flight import Photo
+from wiltwatch.imagery.spectral.scaling import Spectra
+from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import load_model
-from wiltwatch.survey import photo_copies
-from wiltwatch.survey.photo_merge import merge_views
-from wiltwatch.survey.refine import RefinedFlight
+from wiltwatch.survey.photos import cache
+from wiltwatch.survey.photos.merge_views import merge_views
 
 UTM, WEST, NORTH = "EPSG:32650", 608_000, 3_328_000
 PLACE = Affine(0.1, 0, WEST, 0, -0.1, NORTH)
@@ -74,8 +74,8 @@ def test_a_stopped_flight_goes_on_without_reading_photos_twice(
     photos, surveyed, tmp_path, monkeypatch, step
 ):
     stop_after(8, step, photos, tmp_path / "out")
-    read, real = [], photo_copies.read_picture
-    monkeypatch.setattr(photo_copies, "read_picture", lambda p, s: read.append(p) or real(p, s))
+    read, real = [], cache.read_picture
+    monkeypatch.setattr(cache, "read_picture", lambda p, s: read.append(p) or real(p, s))
     said = run_survey(photos, tmp_path / "out").notes[-1]
     looked, detected = (8, 0) if step == "Looking" else (len(SHOTS), 7)
     assert int(said.split()[1]) >= looked + detected

@@ -13,12 +13,12 @@ from pyproj import Transformer
 from rasters import write
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.photos import read_flight
-from wiltwatch.imagery.synthetic import draw_forest
-from wiltwatch.survey.control import read_control
-from wiltwatch.survey.control_file import read_marks
-from wiltwatch.survey.refine import refine_flight
-from wiltwatch.survey.ties import triangulate
+from wiltwatch.flight.align.control.points import read_control
+from wiltwatch.flight.align.control.read import read_marks
+from wiltwatch.flight.align.refine import refine_flight
+from wiltwatch.flight.align.ties import triangulate
+from wiltwatch.imagery.photos.flight import read_flight
+from wiltwatch.imagery.synthetic.forest import draw_forest
 
 CRS, WEST, NORTH = "EPSG:32650", 608_000, 3_328_000
 LENS, OFFSET = sim.Lens(320, 240), (4.0, -3.0)

@@ -11,9 +11,9 @@ from rasters import placed, write
 from surveys import STRIP, TILED, contents, spoil, stop_after, strip
 
 from wiltwatch import WiltwatchError, open_survey, run_survey
-from wiltwatch.addresses import as_path
-from wiltwatch.imagery.mosaic import open_mosaic
-from wiltwatch.web.links import open_imagery, relink
+from wiltwatch.core.addresses import as_path
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.survey.common.imagery_links import open_imagery, relink
 
 SIGNED = "http://ann:hunter2@{}/bucket/a.tif?sig=t0p/s3cret&x=1"
 

@@ -13,17 +13,17 @@ from scipy.spatial.distance import cdist
 from toy_models import toy_model
 
 from wiltwatch import WiltwatchError, open_survey, predict_images, run_survey
-from wiltwatch.boxes import Detections, centres, match
-from wiltwatch.imagery.mosaic import open_mosaic
-from wiltwatch.imagery.pictures import read_picture
-from wiltwatch.imagery.synthetic import draw_forest
-from wiltwatch.inference.builds import Build
+from wiltwatch.geo.boxes import Detections, centres, match
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.synthetic.forest import draw_forest
+from wiltwatch.inference.builds.build import Build
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import OVERVIEW, Event
-from wiltwatch.survey import orthomosaic
-from wiltwatch.survey.detections import BoxPlan
-from wiltwatch.survey.scratch import Scratch
+from wiltwatch.survey.common.scratch import Scratch
+from wiltwatch.survey.mosaic import run as orthomosaic
+from wiltwatch.survey.mosaic.boxes import BoxPlan
 
 PIXELS, BOXES = draw_forest(896, 12)
 TRUE_PLACES = centres(BOXES) * (0.1, -0.1) + (WEST, NORTH)

@@ -26,11 +26,11 @@ from wiltwatch import (
     train_model,
 )
 from wiltwatch.api.train import read_for_training
+from wiltwatch.core.progress import silent
 from wiltwatch.datasets.records import UNLABELLED
 from wiltwatch.inference.card import load_model
 from wiltwatch.networks.catalogue import create_network
 from wiltwatch.networks.inputs import change_bands
-from wiltwatch.progress import silent
 from wiltwatch.training.batches import Pictures, mask_batch
 from wiltwatch.training.classification import label_shuffle
 from wiltwatch.training.folds import with_other_train

@@ -14,12 +14,12 @@ from torchvision import ops
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.decode import cell_centres
 from wiltwatch.networks.heads import COCO_ANCHORS, STRIDES, AnchorHead, BinnedHead
-from wiltwatch.training.anchor_loss import anchor_loss
 from wiltwatch.training.anchors import fit_anchors
 from wiltwatch.training.batches import BoxBatch
-from wiltwatch.training.binned_loss import binned_loss, distribution_focal_loss
-from wiltwatch.training.box_overlap import box_measure
-from wiltwatch.training.losses import corners
+from wiltwatch.training.losses.anchor import anchor_loss
+from wiltwatch.training.losses.anchor_free import corners
+from wiltwatch.training.losses.binned import binned_loss, distribution_focal_loss
+from wiltwatch.training.losses.iou import box_measure
 
 HEIGHT, WIDTH = 64, 96
 REFERENCES = {"ciou": ops.complete_box_iou_loss, "giou": ops.generalized_box_iou_loss}

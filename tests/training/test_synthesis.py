@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from wiltwatch.api.synthesize import synthesize_dataset
-from wiltwatch.cli.synthesize import synthesize
+from wiltwatch.cli.dataset.synthesize import synthesize
+from wiltwatch.core.progress import silent
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.groups import group_samples
-from wiltwatch.datasets.read import read_dataset
 from wiltwatch.datasets.split import split_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pictures import read_bands
-from wiltwatch.progress import silent
-from wiltwatch.training.gan_blend import Blender
-from wiltwatch.training.gan_checks import check_crops
-from wiltwatch.training.gan_crops import Crops, Tile, gather, turned
+from wiltwatch.imagery.io.pictures import read_bands
+from wiltwatch.training.synthesis.blend import Blender
+from wiltwatch.training.synthesis.checks import check_crops
+from wiltwatch.training.synthesis.crops import Crops, Tile, gather, turned
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 BANDS = ("green", "red", "rededge", "nir")
@@ -179,14 +179,14 @@ def test_the_networks_have_the_published_sizes():
 def test_training_is_seeded_and_moves_towards_the_examples(monkeypatch):
     import torch
 
-    from wiltwatch.training import gan
+    from wiltwatch.training.synthesis import dcgan
 
-    monkeypatch.setattr(gan, "BATCH", 8)
+    monkeypatch.setattr(dcgan, "BATCH", 8)
     examples = torch.tensor([0.7, -0.7]).view(1, 2, 1, 1).expand(4, 2, 8, 8)
 
     def drawn():
         torch.manual_seed(0)
-        return gan.train_gan(examples, 100)(torch.randn(32, 100, 1, 1))
+        return dcgan.train_gan(examples, 100)(torch.randn(32, 100, 1, 1))
 
     first = drawn()
     assert first[:, 0].mean() > 0.3 and first[:, 1].mean() < -0.3
@@ -204,7 +204,7 @@ def test_a_sound_generator_s_plants_are_added(orchard, tmp_path, monkeypatch):
     for i in range(6):
         save(tmp_path / "more", "train", f"site{i}_1", *scene(50 + i))
     unseen = gather(read_dataset(tmp_path / "more").samples, 0, silent).crops
-    monkeypatch.setattr("wiltwatch.training.gan.generate", lambda *_: unseen)
+    monkeypatch.setattr("wiltwatch.training.synthesis.dcgan.generate", lambda *_: unseen)
     app = typer.Typer()
     app.command()(synthesize)
     options = ["-o", str(tmp_path / "new"), "--copies", "2", "--plants", "3", "--json"]

@@ -12,13 +12,13 @@ from safetensors.torch import load_file
 
 from wiltwatch import TrainSettings, WiltwatchError, evaluate_model, run_survey, train_model
 from wiltwatch.api.train import read_for_training
-from wiltwatch.boxes import match
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.core.progress import silent
+from wiltwatch.geo.boxes import match
+from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import load_model
-from wiltwatch.inference.cpu_engine import CpuEngine
-from wiltwatch.inference.torch_engine import TorchEngine, load_network
+from wiltwatch.inference.engines.cpu import CpuEngine
+from wiltwatch.inference.engines.pytorch import TorchEngine, load_network
 from wiltwatch.networks.catalogue import ARCHITECTURES, create_network
-from wiltwatch.progress import silent
 from wiltwatch.training.export import check_onnx
 from wiltwatch.training.loop import rate_at
 from wiltwatch.training.plan import make_plan

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pyproj
 
-from wiltwatch.boxes import Detections
+from wiltwatch.geo.boxes import Detections
 
 SIZE, METRES = (480, 270), 0.1
 ORIGIN = np.array([690_000.0, 5_300_000.0])  # far from the zone's middle, so grid north is not true

@@ -8,10 +8,10 @@ from video import films
 from video.films import METRES, ORIGIN, degrees, events, ground, scatter, timecode
 
 from wiltwatch import WiltwatchError, export_survey, open_survey
-from wiltwatch.api.track import write_track
-from wiltwatch.api.watch import Aircraft, watch_video
+from wiltwatch.api.flight.track import write_track
+from wiltwatch.api.watch.video import Aircraft, watch_video
 from wiltwatch.store.records import OVERVIEW
-from wiltwatch.survey.passes import same_plants
+from wiltwatch.survey.video.mapping import same_plants
 
 SPOTS = scatter(380, 400, 900, 1500, spacing=130)
 FIELD, TREES, RATE = ground(1300, 1900, SPOTS, radius=14), SPOTS * (METRES, -METRES), 5

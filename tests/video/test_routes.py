@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from wiltwatch import WiltwatchError
-from wiltwatch.api.track import write_track
-from wiltwatch.cli.flight_track import track
-from wiltwatch.field.route_log import read_log
-from wiltwatch.imagery.srt import read_srt
+from wiltwatch.api.flight.track import write_track
+from wiltwatch.cli.flight.track import track
+from wiltwatch.imagery.video.robot_log import read_log
+from wiltwatch.imagery.video.srt import read_srt
 
 HERE = {"lon": 18.25, "lat": -33.5}
 DIALECTS = {

@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 from video.films import Discs, events, ground, scatter, view, write_video
 
 from wiltwatch import WiltwatchError
-from wiltwatch.api.watch import watch_video
+from wiltwatch.api.watch.video import watch_video
 from wiltwatch.cli.watch import watch
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.imagery.synthetic.forest import draw_forest
 
 SPOTS = scatter(200, 230, 700, 400)
 FIELD = ground(1000, 600, SPOTS)
@@ -115,7 +115,7 @@ def test_a_stream_reconnects_and_drops_frames_rather_than_lag(monkeypatch, camer
             stop.set()
 
     stop, marks = threading.Event(), []
-    monkeypatch.setattr("wiltwatch.survey.watching.open_engine", lambda *_, **__: Slow())
+    monkeypatch.setattr("wiltwatch.survey.video.run.open_engine", lambda *_, **__: Slow())
     options = {"stop": stop, "progress": progress, "every_frame": True, "duration": 30}
     summary = watch_video(camera.address, tmp_path, **options)
     assert (summary.plants, summary.interruptions) == (12, 1) and summary.dropped > 0

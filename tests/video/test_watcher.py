@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from video.films import Discs, events, ground, scatter, view
 
 from wiltwatch import WiltwatchError
-from wiltwatch.api.watcher import Watcher
-from wiltwatch.imagery.synthetic import draw_forest
+from wiltwatch.api.watch.watcher import Watcher
+from wiltwatch.imagery.synthetic.forest import draw_forest
 
 SPOTS = scatter(200, 230, 1100, 400)
 FIELD = ground(1400, 600, SPOTS)
@@ -32,7 +32,7 @@ def pan(*stops, step=12):
 @given(st.integers(6, 70), st.floats(-1.0, 1.0))
 def test_each_counts_once_at_any_speed_and_turn(step, turn):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("wiltwatch.survey.watching.open_engine", lambda *_, **__: Discs())
+        patch.setattr("wiltwatch.survey.video.run.open_engine", lambda *_, **__: Discs())
         places = enumerate(range(260, 1150, step))
         assert count(view(FIELD, x, 280, 0.2 * turn * i) for i, x in places) == len(SPOTS)
 

@@ -14,10 +14,10 @@ from PIL import Image
 from rasterio.crs import CRS as Crs
 from rasters import CRS, NORTH, WEST, placed, write
 
-from wiltwatch.imagery.raster import read_header
+from wiltwatch.imagery.mosaic.raster import read_header
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
-from wiltwatch.web.links import imagery_record
+from wiltwatch.survey.common.imagery_links import imagery_record
 
 HOSTILE = '<img src=x onerror="document.title=1">{id}&'
 METRES, PIXEL = 200, 0.25

@@ -5,15 +5,15 @@ from typer.testing import CliRunner
 from web.surveys import BLUE, CORNER_PLOT, HOSTILE, PIXEL, RED, UNSEEN, box, make_survey
 
 from wiltwatch.api.dataset import cut_survey
-from wiltwatch.cli.dataset import app
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.cli.dataset.commands import app
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pictures import picture_bands, read_bands, read_picture
-from wiltwatch.imagery.raster import read_header
+from wiltwatch.imagery.io.pictures import picture_bands, read_bands, read_picture
+from wiltwatch.imagery.mosaic.raster import read_header
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.decisions import Add, Judge, Search, Threshold, decide
-from wiltwatch.web.links import imagery_record
+from wiltwatch.survey.common.imagery_links import imagery_record
+from wiltwatch.web.review.decisions import Add, Judge, Search, Threshold, decide
 
 CROWN = (6 / PIXEL) ** 2
 

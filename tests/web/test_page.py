@@ -181,16 +181,16 @@ def test_the_report_switches_language_without_scripts(folder, visit):
 @pytest.mark.parametrize(
     ("page", "files", "pattern"),
     [
-        ("review", "static/*", r'(?:data-say=|data-hint=|say\()"([^"]+)"'),
+        ("review", "review/static/*", r'(?:data-say=|data-hint=|say\()"([^"]+)"'),
         (
             "report",
-            "report*.py",
+            "report/*.py",
             r'(?:say\(|note\(|phrase = |section\(\s*"\w+",)\s*"([^"]+)"[,)]',
         ),
     ],
 )
 def test_every_phrase_has_its_chinese(page, files, pattern):
-    text = "".join(path.read_text("utf-8") for path in STATIC.parent.glob(files))
+    text = "".join(path.read_text("utf-8") for path in STATIC.parents[1].glob(files))
     phrases = set(re.findall(pattern, text))
     assert len(phrases) > 15
     assert phrases - set(all_words(page)) == set()

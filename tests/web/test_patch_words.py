@@ -14,7 +14,7 @@ from wiltwatch.cli.main import app
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.records import Areas
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.decisions import Add, decide
+from wiltwatch.web.review.decisions import Add, decide
 
 
 def test_the_page_says_patches_in_both_languages(visit, tmp_path):

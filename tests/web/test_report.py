@@ -18,8 +18,8 @@ from wiltwatch.api.report import write_report
 from wiltwatch.cli.main import app
 from wiltwatch.store.records import Areas, Event
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.decisions import Judge, Sample, decide
-from wiltwatch.web.report_map import Map, hot_spots
+from wiltwatch.web.report.map import Map, hot_spots
+from wiltwatch.web.review.decisions import Judge, Sample, decide
 
 
 class Report(HTMLParser):

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 from web.surveys import CORNER_PLOT, RED, UNSEEN, box, make_survey
 
+from wiltwatch.field.sampling.estimates import corrected_count, recall, share_real, total_missed
+from wiltwatch.field.sampling.sample import accuracy, draw_sample
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.decisions import Add, Judge, Sample, Search, Threshold, Undo, decide
-from wiltwatch.web.estimates import corrected_count, recall, share_real, total_missed
-from wiltwatch.web.sample import accuracy, draw_sample
+from wiltwatch.web.review.decisions import Add, Judge, Sample, Search, Threshold, Undo, decide
 
 ROUNDS = 2000
 FORESTS = {

@@ -18,9 +18,9 @@ from web.surveys import BLUE, CORNER_PLOT, GREEN, RED, box, call, make_survey, s
 from wiltwatch.api.review import relink_imagery, serve_review, start_labelling
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web import state
-from wiltwatch.web.decisions import Add, Judge, Undo, decide
-from wiltwatch.web.links import open_imagery
+from wiltwatch.survey.common.imagery_links import open_imagery
+from wiltwatch.web.review import state
+from wiltwatch.web.review.decisions import Add, Judge, Undo, decide
 
 REJECT = {"do": "judge", "tree": 1, "state": "rejected"}
 UNTOUCHED = dict.fromkeys(range(1, 6), "")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import shapely
 
-from wiltwatch.api.edits import replace_views
+from wiltwatch.api._steps.views import replace_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.area_file import AreaFile, read_areas
 from wiltwatch.field.areas import AreaCount, area_counts, area_names

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import rasterio
 
+from wiltwatch.core.files import as_paths, require_new_file, staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import as_paths, require_new_file, staged_folder
-from wiltwatch.imagery import band_maths
-from wiltwatch.imagery.chunks import GDAL_CACHE_BYTES, Files
-from wiltwatch.imagery.cog import Grid, write_cog
-from wiltwatch.imagery.gather import gather_one
-from wiltwatch.imagery.raster import RASTER_SUFFIXES, Raster, find_rasters
-from wiltwatch.progress import Progress, silent
-from wiltwatch.threads import map_threads
+from wiltwatch.imagery.io.cog.writer import Grid, write_cog
+from wiltwatch.imagery.mosaic import calculator
+from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Files
+from wiltwatch.imagery.mosaic.discover import gather_one
+from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES, Raster, find_rasters
 
 Imagery = str | Path | Sequence[str | Path]
 COMPOSITES = {
@@ -62,7 +62,7 @@ def stack_bands(
         overwrite: Replace the GeoTIFF if it exists.
         progress: Told of each step.
     """
-    from wiltwatch.imagery.captures import is_raw_band
+    from wiltwatch.imagery.photos.captures.read import is_raw_band
 
     paths, output = find_rasters(as_paths(imagery)), Path(output)
     if raw := [path for path in paths if is_raw_band(path)]:
@@ -70,7 +70,7 @@ def stack_bands(
             raise WiltwatchError(f"{raw[0]} names its own band. Leave out --bands.")
         return _stack_captures(raw, paths, output, overwrite, progress)
     with _opened(paths, output, bands, terrain, overwrite) as (raster, files, notes):
-        names = band_maths.write_stack(raster, output, files, progress)
+        names = calculator.write_stack(raster, output, files, progress)
     return BandFiles([output], raster.width, raster.height, names, notes)
 
 
@@ -95,8 +95,8 @@ def compute_indices(
         raise WiltwatchError(f"Name 1 to {MAX_INDICES} indices, as in --name ndvi,ndre.")
     _check_scale(full_scale)
     with _opened(imagery, Path(output), bands, terrain, overwrite) as (raster, files, notes):
-        formulas = band_maths.Formulas(raster, names, constants or {}, full_scale, files)
-        band_maths.write_indices(formulas, Path(output), progress)
+        formulas = calculator.Formulas(raster, names, constants or {}, full_scale, files)
+        calculator.write_indices(formulas, Path(output), progress)
     notes += formulas.notes
     return BandFiles([Path(output)], raster.width, raster.height, formulas.names, notes)
 
@@ -129,9 +129,9 @@ def make_composite(
         raise WiltwatchError("Give three rising ranges, as in --ranges 0:0.6,0:0.2,0:0.2.")
     _check_scale(full_scale)
     with _opened(imagery, Path(output), bands, terrain, overwrite) as (raster, files, notes):
-        formulas = band_maths.Formulas(raster, names, constants or {}, full_scale, files)
-        ranges = list(ranges or band_maths.usual_ranges(formulas))
-        band_maths.write_colours(formulas, ranges, Path(output), progress)
+        formulas = calculator.Formulas(raster, names, constants or {}, full_scale, files)
+        ranges = list(ranges or calculator.usual_ranges(formulas))
+        calculator.write_colours(formulas, ranges, Path(output), progress)
     notes += formulas.notes
     return BandFiles([Path(output)], raster.width, raster.height, formulas.names, notes, ranges)
 
@@ -156,7 +156,7 @@ def _opened(
 def _stack_captures(
     raw: list[Path], paths: list[Path], output: Path, overwrite: bool, progress: Progress
 ) -> BandFiles:
-    from wiltwatch.imagery.captures import group_captures
+    from wiltwatch.imagery.photos.captures.read import group_captures
 
     captures, notes = group_captures(raw), _left_out(sorted({*paths} - {*raw}))
     if len(captures) == 1 and not output.is_dir() and output.suffix:
@@ -182,7 +182,7 @@ def _stack_captures(
 
 
 def _write_capture(files: list[Path], path: Path) -> BandFiles:
-    from wiltwatch.imagery.captures import read_capture
+    from wiltwatch.imagery.photos.captures.read import read_capture
 
     capture = read_capture(files)
     height, width = capture.pixels.shape[:2]
@@ -202,7 +202,7 @@ def _capture_names(captures: list[list[Path]]) -> list[str]:
 
 
 def _refuse_raw(path: Path) -> None:
-    from wiltwatch.imagery.captures import is_raw_band
+    from wiltwatch.imagery.photos.captures.read import is_raw_band
 
     if is_raw_band(path):
         raise WiltwatchError(

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import shapely
 
-from wiltwatch.api.views import write_views
+from wiltwatch.api._steps.views import write_views
+from wiltwatch.core.files import require_new_folder, staged_folder
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.changes import Merged, into_crs_of, merge
+from wiltwatch.field.changes.merge import Merged, into_crs_of, merge
 from wiltwatch.field.spread import ChangeSummary, change_summary, write_spread
-from wiltwatch.files import require_new_folder, staged_folder
-from wiltwatch.progress import Progress, silent
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import SURVEY_FILE, Areas, Picture
 from wiltwatch.store.survey import Survey, open_survey
-from wiltwatch.web.links import records_from
+from wiltwatch.survey.common.imagery_links import records_from
 
 MAX_SHIFT = 200
 _PICTURES_AT_ONCE = 2000

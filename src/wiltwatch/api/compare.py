@@ -6,31 +6,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wiltwatch.api.checks import require_extra
+from wiltwatch.api._steps.checks import require_extra
 from wiltwatch.api.train import read_for_training
-from wiltwatch.boxes import Detections
+from wiltwatch.core.files import require_new_folder, staged_file, staged_files
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.classes import with_classes
-from wiltwatch.datasets.folders import split_named
+from wiltwatch.datasets.formats.folders import split_named
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.groups import group_samples
-from wiltwatch.datasets.read import read_dataset
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.comparison import Comparison, cautions, compare_trials
-from wiltwatch.evaluation.comparison_plots import PICTURES, write_pictures
-from wiltwatch.evaluation.comparison_tables import REPORT, write_tables
-from wiltwatch.evaluation.predictions import read_predictions
+from wiltwatch.evaluation.compare.plots import PICTURES, write_pictures
+from wiltwatch.evaluation.compare.predictions import read_predictions
+from wiltwatch.evaluation.compare.rows import Comparison, cautions, compare_trials
+from wiltwatch.evaluation.compare.tables import REPORT, write_tables
 from wiltwatch.evaluation.strata import find_strata
 from wiltwatch.evaluation.trials import Scored, Trial, make_trial, model_trial
-from wiltwatch.files import require_new_folder, staged_file, staged_files
+from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import Model, load_model
-from wiltwatch.progress import Progress, silent
 from wiltwatch.tasks import LABELS
+from wiltwatch.training.experiments.grid import Grid
 from wiltwatch.training.folds import make_folds, pooled
-from wiltwatch.training.grid import Grid
 from wiltwatch.training.settings import TrainSettings
 
 if TYPE_CHECKING:
-    from wiltwatch.training.experiments import Run
+    from wiltwatch.training.experiments.runs import Run
 
 MARKER = "experiment.json"
 
@@ -95,7 +95,7 @@ def compare_models(
     numbers = group_samples(samples, progress=progress).numbers
     runs = {}
     if grid:
-        from wiltwatch.training.experiments import plan_runs
+        from wiltwatch.training.experiments.runs import plan_runs
 
         folds = [data]
         if grid.folds:

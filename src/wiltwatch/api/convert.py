@@ -8,17 +8,17 @@ from typing import get_args
 
 import msgspec
 
-from wiltwatch.api.checks import check_resolution, missing_extra
+from wiltwatch.api._steps.checks import check_resolution, missing_extra
 from wiltwatch.api.evaluate import evaluate_model
+from wiltwatch.core.files import staged_folder
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.build_pictures import Pictures
-from wiltwatch.evaluation.builds import Run, agreement, run_model, same_outputs
-from wiltwatch.files import staged_folder
-from wiltwatch.inference.build_files import write_build
-from wiltwatch.inference.builds import IR, IR_WEIGHTS, Build, Format, read_build
+from wiltwatch.evaluation.builds.pictures import Pictures
+from wiltwatch.evaluation.builds.runs import Run, agreement, run_model, same_outputs
+from wiltwatch.inference.builds.build import IR, IR_WEIGHTS, Build, Format, read_build
+from wiltwatch.inference.builds.write import write_build
 from wiltwatch.inference.card import ONNX, Card, Model, load_model
 from wiltwatch.inference.tiling import round_up
-from wiltwatch.progress import Progress, silent
 
 FORMATS: tuple[Format, ...] = get_args(Format)
 SIDES = (64, 4096)

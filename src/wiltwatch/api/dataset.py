@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wiltwatch.api.dataset_cut import CutReport, cut_dataset, cut_survey
+from wiltwatch.api.cut import CutReport, cut_dataset, cut_survey
+from wiltwatch.core.files import staged_file, staged_folder
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets import split
-from wiltwatch.datasets.check import CheckReport, check
-from wiltwatch.datasets.figures import SplitCounts, count_splits, split_warnings
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import require_outside, without_repeats, write_dataset
 from wiltwatch.datasets.groups import GroupBy, group_samples
-from wiltwatch.datasets.read import read_dataset
-from wiltwatch.datasets.sheet import draw_sheet
-from wiltwatch.datasets.write import require_outside, without_repeats, write_dataset
+from wiltwatch.datasets.quality.check import CheckReport, check
+from wiltwatch.datasets.quality.contact_sheet import draw_sheet
+from wiltwatch.datasets.quality.statistics import SplitCounts, count_splits, split_warnings
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import staged_file, staged_folder
-from wiltwatch.progress import Progress, silent
 from wiltwatch.tasks import Task
 
 __all__ = [

@@ -3,11 +3,11 @@
 from itertools import count
 from pathlib import Path
 
-from wiltwatch.api.new_survey import SurveySummary
+from wiltwatch.api._steps.new_survey import SurveySummary
 from wiltwatch.api.survey import run_survey
-from wiltwatch.files import staged_folder
-from wiltwatch.imagery.synthetic import draw_forest, write_forest
-from wiltwatch.progress import Progress, silent
+from wiltwatch.core.files import staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.imagery.synthetic.forest import draw_forest, write_forest
 
 FOLDER = "wiltwatch-demo"
 SICK_TREES = 25

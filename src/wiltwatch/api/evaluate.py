@@ -5,14 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from wiltwatch.api.checks import check_resolution, threshold_for
-from wiltwatch.datasets.folders import split_named
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.api._steps.checks import check_resolution, threshold_for
+from wiltwatch.core.files import require_new_folder, staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.formats.folders import split_named
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.reports import AnyReport, for_model, score_split
-from wiltwatch.files import require_new_folder, staged_folder
+from wiltwatch.evaluation.evaluate import AnyReport, for_model, score_split
 from wiltwatch.inference.card import load_model
-from wiltwatch.progress import Progress, silent
 
 
 def evaluate_model(

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from wiltwatch.core.files import require_new_folder, staged_folder
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field import gcj02 as shift
 from wiltwatch.field.areas import area_counts
-from wiltwatch.field.blocks import Block, rank_blocks, write_blocks
-from wiltwatch.field.map_files import write_gpx, write_kmz, write_tree_layer, write_zone_layer
-from wiltwatch.field.pack import choose_grid, in_gcj02, plan_walks
-from wiltwatch.field.sheets import SheetWriter
-from wiltwatch.field.workbook import write_workbook
-from wiltwatch.field.zones import check_radius, make_zones
-from wiltwatch.files import require_new_folder, staged_folder
-from wiltwatch.progress import Progress, silent
+from wiltwatch.field.pack.blocks import Block, rank_blocks, write_blocks
+from wiltwatch.field.pack.map_files import write_gpx, write_kmz, write_tree_layer, write_zone_layer
+from wiltwatch.field.pack.printouts import SheetWriter
+from wiltwatch.field.pack.stops import choose_grid, in_gcj02, plan_walks
+from wiltwatch.field.pack.workbook import write_workbook
+from wiltwatch.field.pack.zones import check_radius, make_zones
+from wiltwatch.geo import gcj02 as shift
 from wiltwatch.store.records import OVERVIEW, Trees
 from wiltwatch.store.survey import Survey, open_survey
 from wiltwatch.store.trees import present

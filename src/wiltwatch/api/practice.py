@@ -9,13 +9,13 @@ import shapely
 from affine import Affine
 from PIL import Image
 
+from wiltwatch.core.files import staged_folder
+from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import staged_folder
-from wiltwatch.imagery import synthetic_scenes as scenes
-from wiltwatch.imagery.crs import WGS84
-from wiltwatch.imagery.synthetic import CRS, PIXEL_METRES, draw_forest, place, write_drawing
-from wiltwatch.imagery.vectors import reproject_shapes
-from wiltwatch.tables import write_csv
+from wiltwatch.geo.crs import WGS84
+from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.imagery.synthetic import scenes
+from wiltwatch.imagery.synthetic.forest import CRS, PIXEL_METRES, draw_forest, place, write_drawing
 
 
 def write_practice(job: str, output: str | Path | None = None) -> list[Path]:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wiltwatch.api.checks import check_scale, threshold_for
+from wiltwatch.api._steps.checks import check_scale, threshold_for
+from wiltwatch.core.files import as_paths, require_new_file, staged_file
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import as_paths, require_new_file, staged_file
-from wiltwatch.imagery.pictures import find_pictures
+from wiltwatch.imagery.io.pictures import find_pictures
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.pictures import find_in_files
-from wiltwatch.progress import Progress, silent
-from wiltwatch.tables import write_csv
 
 COLUMNS = ("image", "class", "score", "xmin", "ymin", "xmax", "ymax")
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wiltwatch.api.views import REPORT, write_views
+from wiltwatch.api._steps.views import REPORT, write_views
+from wiltwatch.field.sampling.sample import Accuracy, accuracy
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.sample import Accuracy, accuracy
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wiltwatch.api.edits import replace_views
+from wiltwatch.api._steps.views import replace_views
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.pack import choose_grid
-from wiltwatch.field.placing import Positions, place
-from wiltwatch.field.reports import Report, understand
-from wiltwatch.field.result_files import Row, read_rows
-from wiltwatch.field.result_words import Unreadable, read_result
-from wiltwatch.field.results import Outcome, batches_from, to_events
-from wiltwatch.progress import Progress, silent
+from wiltwatch.field.pack.stops import choose_grid
+from wiltwatch.field.results.match import Positions, place
+from wiltwatch.field.results.parse import Report, understand
+from wiltwatch.field.results.read import Row, read_rows
+from wiltwatch.field.results.record import Outcome, batches_from, to_events
+from wiltwatch.sheets.cells import Unreadable, read_result
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import Survey, open_survey
 from wiltwatch.store.trees import listed

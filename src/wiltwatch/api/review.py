@@ -11,18 +11,18 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from wiltwatch.api.views import write_report_file, write_views
+from wiltwatch.api._steps.views import write_report_file, write_views
+from wiltwatch.core.files import as_paths
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.classes import ClassList
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import as_paths
-from wiltwatch.imagery.chunks import Files
-from wiltwatch.progress import Progress, silent
+from wiltwatch.imagery.mosaic.chunks.decode import Files
 from wiltwatch.store.records import SURVEY_FILE
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.blank import create_blank_survey
-from wiltwatch.web.links import attach, imagery_names, open_imagery, relink
-from wiltwatch.web.server import create_app
-from wiltwatch.web.tiles import Tiles
+from wiltwatch.survey.common.imagery_links import attach, imagery_names, open_imagery, relink
+from wiltwatch.survey.mosaic.blank import create_blank_survey
+from wiltwatch.web.review.server import create_app
+from wiltwatch.web.review.tiles import Tiles
 
 Paths = str | Path | Sequence[str | Path]
 

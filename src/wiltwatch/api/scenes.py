@@ -11,21 +11,21 @@ import numpy as np
 import rasterio
 from rasterio.io import DatasetReader
 
-from wiltwatch.boxes import Window
+from wiltwatch.core.files import as_paths, require_new_file
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import as_paths, require_new_file
-from wiltwatch.imagery.bands import ALPHA, name_bands
-from wiltwatch.imagery.clouds import cover, estimate_clouds
-from wiltwatch.imagery.cog import BLOCK, write_cog
-from wiltwatch.imagery.layers import Layer
-from wiltwatch.imagery.pan_pair import Pair
-from wiltwatch.imagery.product_bands import ESTIMATED
-from wiltwatch.imagery.product_files import open_image
-from wiltwatch.imagery.products import ARCHIVE, find_products, is_product, open_product
-from wiltwatch.imagery.raster import RASTER_SUFFIXES
-from wiltwatch.imagery.rpc import Camera
-from wiltwatch.progress import Progress, silent
-from wiltwatch.threads import map_threads
+from wiltwatch.geo.boxes import Window
+from wiltwatch.imagery.io.cog.writer import BLOCK, write_cog
+from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES
+from wiltwatch.imagery.pansharpen.pair import Pair
+from wiltwatch.imagery.pansharpen.resample import Layer
+from wiltwatch.imagery.satellite.clouds import cover, estimate_clouds
+from wiltwatch.imagery.satellite.delivery import open_image
+from wiltwatch.imagery.satellite.detect import ARCHIVE, find_products, is_product, open_product
+from wiltwatch.imagery.satellite.product import ESTIMATED
+from wiltwatch.imagery.satellite.rpc import Camera
+from wiltwatch.imagery.spectral.names import ALPHA, name_bands
 
 MAX_BANDS = 32
 _CACHE_BYTES = 64 * 2**20
@@ -92,7 +92,7 @@ def pansharpen(
     `terrain` gives heights for images that lie by RPCs. `register` moves the panchromatic image
     to where it matches the bands. A product's clouds become nodata unless `keep_clouds`.
     """
-    from wiltwatch.imagery.pansharpen import Sharpener  # loads Numba
+    from wiltwatch.imagery.pansharpen.sharpener import Sharpener  # loads Numba
 
     paths, output = as_paths(inputs), Path(output)
     if method not in ("faithful", "plain"):

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from wiltwatch.datasets import separability as jm
+from wiltwatch.core.files import require_new_folder, staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.threads import in_threads
 from wiltwatch.datasets.classes import class_key
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import require_outside, write_dataset
 from wiltwatch.datasets.groups import source_images
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.quality import separability as jm
 from wiltwatch.datasets.records import UNSPLIT, Dataset, Sample
-from wiltwatch.datasets.write import require_outside, write_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import require_new_folder, staged_folder
-from wiltwatch.imagery.bands import ALPHA, band_name
-from wiltwatch.imagery.indices import find_index
-from wiltwatch.imagery.pictures import picture_bands, read_bands
-from wiltwatch.imagery.spectra import Spectra, imaged_values, sources_of
-from wiltwatch.progress import Progress, silent
-from wiltwatch.threads import in_threads
+from wiltwatch.imagery.io.pictures import picture_bands, read_bands
+from wiltwatch.imagery.spectral.indices import find_index
+from wiltwatch.imagery.spectral.names import ALPHA, band_name
+from wiltwatch.imagery.spectral.scaling import Spectra, imaged_values, sources_of
 
 _INDICES = ("ndvi", "gndvi", "savi", "ndre", "nir-r", "g/r", "nir/r", "rgri")
 

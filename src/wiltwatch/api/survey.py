@@ -10,30 +10,30 @@ from typing import TYPE_CHECKING
 import msgspec
 import shapely
 
-from wiltwatch.addresses import Address
-from wiltwatch.api.checks import check_resolution, require_extra, threshold_for
-from wiltwatch.api.new_survey import SurveySummary, areas_over, model_settings, write_survey
-from wiltwatch.api.survey_folder import (
+from wiltwatch.api._steps.checks import check_resolution, require_extra, threshold_for
+from wiltwatch.api._steps.new_survey import SurveySummary, areas_over, model_settings, write_survey
+from wiltwatch.core.addresses import Address
+from wiltwatch.core.files import as_paths
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.geo.affine import apply
+from wiltwatch.imagery.mosaic.reader import Mosaic, open_mosaic
+from wiltwatch.inference.builds.build import fixed_size
+from wiltwatch.inference.card import Model, load_model
+from wiltwatch.inference.tiling import Tiling
+from wiltwatch.survey.common.folder import (
     check_further_files,
     check_output,
     resumable_survey,
     resume_remarks,
 )
-from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import as_paths
-from wiltwatch.imagery.mosaic import Mosaic, open_mosaic
-from wiltwatch.imagery.raster import apply
-from wiltwatch.inference.builds import fixed_size
-from wiltwatch.inference.card import Model, load_model
-from wiltwatch.inference.tiling import Tiling
-from wiltwatch.progress import Progress, silent
-from wiltwatch.survey.detections import BoxPlan
-from wiltwatch.survey.orthomosaic import run_plan
-from wiltwatch.survey.resolution import guess_resolution, zoom
-from wiltwatch.survey.resume import job_key
-from wiltwatch.survey.scratch import Scratch
-from wiltwatch.survey.windows import Plan
-from wiltwatch.web.links import origin_settings
+from wiltwatch.survey.common.imagery_links import origin_settings
+from wiltwatch.survey.common.resolution import guess_resolution, zoom
+from wiltwatch.survey.common.resume import job_key
+from wiltwatch.survey.common.scratch import Scratch
+from wiltwatch.survey.mosaic.boxes import BoxPlan
+from wiltwatch.survey.mosaic.run import run_plan
+from wiltwatch.survey.mosaic.windows import Plan
 
 if TYPE_CHECKING:
     from wiltwatch.field.area_file import AreaFile
@@ -101,7 +101,7 @@ def run_survey(
         raise WiltwatchError(f"{chosen.folder} is no mask model. Leave out the options for crowns.")
     local = not any(isinstance(path, Address) for path in paths)
     if local and (len(paths) > 1 or any(p.suffix.lower() in _JPEGS or p.is_dir() for p in paths)):
-        from wiltwatch.api.photos import is_photo_flight, survey_photos
+        from wiltwatch.api._steps.photos import is_photo_flight, survey_photos
 
         if is_photo_flight(paths):
             of_rasters = {"--bands": bands, "--crs": crs, "--crowns": crowns}
@@ -140,7 +140,7 @@ def run_survey(
         staged, journal = stack.enter_context(resumable_survey(folder, overwrite, job))
         scratch = stack.enter_context(closing(Scratch(staged)))
         if scheduler is not None:
-            from wiltwatch.survey.cluster import connect
+            from wiltwatch.survey.mosaic.cluster import connect
 
             client = stack.enter_context(connect(scheduler))
         found = run_plan(mosaic, chosen, plan, scratch, progress, journal, client)
@@ -162,11 +162,11 @@ def _plan(
     if card.task == "detect":
         return BoxPlan(card, threshold, Tiling.fit(card, mosaic.width, mosaic.height, fixed=fixed))
     if card.task == "classify":
-        from wiltwatch.survey.chips import ChipPlan
+        from wiltwatch.survey.mosaic.chips import ChipPlan
 
         return ChipPlan.fit(mosaic, card, threshold)
-    from wiltwatch.survey.masks import MaskPlan
-    from wiltwatch.survey.verdicts import CrownOptions
+    from wiltwatch.survey.mosaic.masks.plan import MaskPlan
+    from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions
 
     if crowns is None:
         return MaskPlan.fit(mosaic, card, threshold, CrownOptions(), fixed)

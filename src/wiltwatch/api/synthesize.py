@@ -10,17 +10,17 @@ from typing import Literal
 
 import numpy as np
 
-from wiltwatch.api.checks import require_extra
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.api._steps.checks import require_extra
+from wiltwatch.core.files import staged_file, staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.formats.write import require_outside, write_dataset
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.datasets.split import refuse_synthesised
-from wiltwatch.datasets.write import require_outside, write_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import staged_file, staged_folder
-from wiltwatch.progress import Progress, silent
-from wiltwatch.training.gan_checks import GanChecks, check_crops, draw_samples
-from wiltwatch.training.gan_crops import gather
-from wiltwatch.training.gan_tiles import add_plants
+from wiltwatch.training.synthesis.checks import GanChecks, check_crops, draw_samples
+from wiltwatch.training.synthesis.crops import gather
+from wiltwatch.training.synthesis.tiles import add_plants
 
 FEWEST_CROPS = 20
 _MOST = {"copies": 100, "plants": 10_000, "steps": 1_000_000}
@@ -106,7 +106,7 @@ def synthesize_dataset(
             if find_spec("torch") is None:  # the rest of the training extra is not needed
                 require_extra("train")
             from wiltwatch.training.device import choose_device
-            from wiltwatch.training.gan import generate
+            from wiltwatch.training.synthesis.dcgan import generate
 
             count = int(np.clip(_GENERATED_VALUES // crops.pixels[0].size, 256, 4096))
             made = generate(crops, count, steps, seed, choose_device(device), progress)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wiltwatch.api.checks import require_extra
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.api._steps.checks import require_extra
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.records import UNSPLIT, Dataset
 from wiltwatch.datasets.split import split_dataset
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.card import Model
-from wiltwatch.progress import Progress, silent
 from wiltwatch.tasks import LABELS
 from wiltwatch.training.folds import with_other_train
 from wiltwatch.training.settings import TrainSettings

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from wiltwatch.cli.area_options import AreaName, AreasCrs, AreasEncoding, AreasLayer, area_file
+from wiltwatch.cli.options import AreaName, AreasCrs, AreasEncoding, AreasLayer, area_file
 from wiltwatch.cli.shared import JsonFlag, SurveyFolder, print_json, print_notes, print_table
 
 

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from wiltwatch.cli.shared import JsonFlag, pairs, print_json, print_table, progress_bar
 from wiltwatch.cli.train import takes_settings
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.training.grid import Grid
+from wiltwatch.training.experiments.grid import Grid
 from wiltwatch.training.settings import TrainSettings
 
 Names = list[str] | None
@@ -66,7 +66,7 @@ def compare(
       wiltwatch compare my-tiles -o trial --model my-model --predictions yolo=results.json
     """
     from wiltwatch.api.compare import Predictions, compare_models
-    from wiltwatch.evaluation.comparison_tables import REPORT, cost_table, score_table
+    from wiltwatch.evaluation.compare.tables import REPORT, cost_table, score_table
 
     grid = Grid(
         rows=[_row(text) for text in row or ()],

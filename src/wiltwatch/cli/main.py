@@ -14,7 +14,6 @@ from wiltwatch.cli import (
     changes,
     compare,
     convert,
-    dataset,
     demo,
     evaluate,
     export,
@@ -28,6 +27,7 @@ from wiltwatch.cli import (
     train,
     watch,
 )
+from wiltwatch.cli.dataset import commands as dataset
 from wiltwatch.errors import WiltwatchError
 
 app = typer.Typer(

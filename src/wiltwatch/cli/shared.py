@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.progress import Progress, silent
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]

@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from wiltwatch.cli.area_options import AreaName, AreasCrs, AreasEncoding, AreasLayer, area_file
-from wiltwatch.cli.photo_options import AircraftYaw, Height, Takeoff, takeoff_point
+from wiltwatch.cli.options import (
+    AircraftYaw,
+    AreaName,
+    AreasCrs,
+    AreasEncoding,
+    AreasLayer,
+    Height,
+    Takeoff,
+    area_file,
+    takeoff_point,
+)
 from wiltwatch.cli.shared import (
     BandNames,
     JsonFlag,
@@ -20,7 +29,7 @@ from wiltwatch.cli.shared import (
 )
 
 if TYPE_CHECKING:
-    from wiltwatch.api.new_survey import SurveySummary
+    from wiltwatch.api._steps.new_survey import SurveySummary
 
 
 def survey(

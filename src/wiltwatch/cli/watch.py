@@ -18,7 +18,7 @@ from wiltwatch.cli.shared import (
 from wiltwatch.errors import WiltwatchError
 
 if TYPE_CHECKING:
-    from wiltwatch.api.watcher import WatchSummary
+    from wiltwatch.api.watch.watcher import WatchSummary
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -79,7 +79,7 @@ def watch(
     """
     if len(source) > 1:
         raise WiltwatchError("There is more than one source. Give one, in quotes if it has spaces.")
-    from wiltwatch.api.watch import Aircraft, watch_video
+    from wiltwatch.api.watch.video import Aircraft, watch_video
 
     with progress_bar() as progress:
         summary = watch_video(

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.datasets.records import Sample
-from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.imagery.io.pictures import read_picture
 
 MIN_LIKENESS = 0.87
 """The correlation of two fingerprints from which their pictures count as copies."""

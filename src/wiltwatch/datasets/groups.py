@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.threads import map_threads
 from wiltwatch.datasets.duplicates import find_copies, fingerprint, joined, read_grey
 from wiltwatch.datasets.records import Sample
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.progress import Progress, silent
-from wiltwatch.threads import map_threads
 
 GroupBy = Literal["auto", "prefix", "folder", "picture"]
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.groups import group_samples
 from wiltwatch.datasets.records import SPLITS, SYNTHESISED, Dataset, Sample
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.progress import Progress, silent
 
 
 def split_dataset(

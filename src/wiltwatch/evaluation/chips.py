@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.records import Sample
 from wiltwatch.evaluation.counts import CountedReport, class_scores, share
 from wiltwatch.inference.card import Card, Model
 from wiltwatch.inference.pictures import classify_files
-from wiltwatch.progress import Progress, silent
 
 CHIP_THRESHOLD = 0.5
 

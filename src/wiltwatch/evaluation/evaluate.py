@@ -1,77 +1,75 @@
-"""A model scored on one split, through the engine that surveys run."""
+"""A model of any task scored on one split."""
 
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from wiltwatch.boxes import Detections
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.classes import with_classes
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.metrics import Matches, Mistake, Scores, confusions
+from wiltwatch.evaluation.boxes import Report, evaluate
+from wiltwatch.evaluation.chips import CHIP_THRESHOLD, ChipReport, chip_pairs, chip_report
+from wiltwatch.evaluation.masks import MaskReport, choose_threshold, count_masks, mask_report
 from wiltwatch.inference.card import Model
-from wiltwatch.inference.pictures import detect_files
-from wiltwatch.progress import Progress, silent
+from wiltwatch.tasks import LABELS
+
+AnyReport = Report | MaskReport | ChipReport
 
 
-@dataclass(frozen=True)
-class Report:
-    """The figures. Precision, recall and F1 are at `threshold` and IoU 0.5."""
-
-    split: str
-    pictures: int
-    threshold: float
-    mean: Scores
-    """Over the classes that have boxes in the split."""
-    classes: dict[str, Scores]
-    confusion: list[list[int]]
-    """Rows are true classes and columns found ones, in the model's order, background last."""
-    false_alarms_per_hectare: float | None
-    metric = "ap50"
-
-    @property
-    def headline(self) -> float:
-        """The one figure by which to compare models."""
-        return self.mean.ap50
+def for_model(dataset: Dataset, model: Model) -> Dataset:
+    """Number a data set by a model's classes. Boxes are in every data set; masks and chips not."""
+    card = model.card
+    if dataset.task != card.task and (card.task, dataset.task) != ("detect", "segment"):
+        raise WiltwatchError(
+            f"{model.folder} gives {LABELS[card.task]}, but {dataset.root} has "
+            f"{LABELS[dataset.task]}. Score it on labels of its own kind."
+        )
+    return with_classes(dataset, card.classes)
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """A report with what lies behind it."""
-
-    report: Report
-    classes: list[str]
-    found: list[Detections]
-    matches: Matches
-    misses: list[Mistake]
-    alarms: list[Mistake]
-
-
-def evaluate(
+def score_split(
     model: Model,
     dataset: Dataset,
     split: str,
     threshold: float | None,
     resolution: float | None,
     progress: Progress = silent,
-) -> Evaluation:
-    """Score a data set that has the model's classes. With no threshold, choose the best."""
-    samples, classes = dataset.splits[split], dataset.classes
-    if not any(len(sample.boxes) for sample in samples):
-        raise WiltwatchError(f"The {split} split of {dataset.root} has no boxes to score against.")
-    paths = [sample.image for sample in samples]
-    found = detect_files(model, paths, resolution, progress, samples[0].bands)
-    matches = Matches.of(found, samples, len(classes))
-    threshold = matches.best_threshold() if threshold is None else threshold
-    counts, misses, alarms = confusions(found, samples, len(classes), threshold)
-    metres = resolution or model.card.resolution
-    pixels = np.sum([sample.width * sample.height for sample in samples], dtype=float)
-    report = Report(
-        split=split,
-        pictures=len(samples),
-        threshold=threshold,
-        mean=matches.mean_scores(threshold),
-        classes={classes[c]: matches.class_scores(c, threshold) for c in matches.present()},
-        confusion=counts.tolist(),
-        false_alarms_per_hectare=metres and float(len(alarms) / (pixels * metres**2 / 10_000)),
-    )
-    return Evaluation(report, classes, found, matches, misses, alarms)
+    pictures: Path | None = None,
+) -> AnyReport:
+    """Score a data set that has the model's classes. With no threshold, choose the best.
+
+    `pictures` is a folder in which to draw the confusion matrix and the worst mistakes.
+    """
+    card, samples = model.card, dataset.splits[split]
+    if pictures:
+        from wiltwatch.evaluation import plots
+    report: AnyReport
+    if card.task == "detect":
+        evaluation = evaluate(model, dataset, split, threshold, resolution, progress)
+        if pictures:
+            plots.write_plots(evaluation, pictures)
+        return evaluation.report
+    if card.task == "classify":
+        pairs = chip_pairs(model, samples, progress)
+        report = chip_report(pairs, card, split, CHIP_THRESHOLD if threshold is None else threshold)
+        if pictures:
+            plots.write_wrong_chips(samples, pairs, card.classes, pictures / "mistakes.jpg")
+    else:
+        if threshold is None:
+            threshold = choose_threshold(model, samples, resolution, progress)
+        counts = count_masks(model, samples, threshold, resolution, progress)
+        report = mask_report(counts, card, split, threshold)
+        if pictures:
+            size = len(report.classes)
+            wrong = counts[:, : size * size] @ (1 - np.eye(size)).ravel()
+            worst = [samples[i] for i in np.argsort(-wrong)]
+            plots.write_masks(
+                {"": (model, threshold)}, worst, resolution, pictures / "mistakes.jpg"
+            )
+    if pictures:
+        title = "Chips" if card.task == "classify" else "Pixels"
+        plots.write_confusion(
+            report.confusion, [*report.classes], title, pictures / "confusion.png"
+        )
+    return report

@@ -7,6 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 
+from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.records import UNLABELLED, Sample
 from wiltwatch.evaluation.counts import CountedReport, class_mean, class_scores, confusion_of, share
 from wiltwatch.inference.card import Card, Model
@@ -14,7 +15,6 @@ from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.masks import crown_score, label_pixels, suspicion
 from wiltwatch.inference.pictures import map_files
 from wiltwatch.inference.tiling import segment_picture
-from wiltwatch.progress import Progress, silent
 
 BACKGROUND = "background"
 TREE_COUNTS = ("trees", "trees_found", "false_alarms")

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from wiltwatch.boxes import Detections, iou, match
 from wiltwatch.datasets.records import Sample
+from wiltwatch.geo.boxes import Detections, iou, match
 
 IOU_LEVELS = np.linspace(0.5, 0.95, 10)
 MAX_BOXES = 300

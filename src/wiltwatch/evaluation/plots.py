@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wiltwatch.boxes import centres
 from wiltwatch.datasets.records import Sample
+from wiltwatch.evaluation.boxes import Evaluation
 from wiltwatch.evaluation.charts import FOUND_COLOUR, TRUE_COLOUR, chart, draw_boxes
-from wiltwatch.evaluation.evaluate import Evaluation
 from wiltwatch.evaluation.metrics import THRESHOLDS, Mistake, f_score
-from wiltwatch.imagery.pictures import read_picture
+from wiltwatch.geo.boxes import centres
+from wiltwatch.imagery.io.pictures import read_picture
 from wiltwatch.inference.card import Model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.masks import suspicion

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wiltwatch.boxes import Detections, areas, match
 from wiltwatch.datasets.records import Sample
 from wiltwatch.evaluation.metrics import IOU_LEVELS, MAX_BOXES
 from wiltwatch.evaluation.trials import Trial
+from wiltwatch.geo.boxes import Detections, areas, match
 
 NAMES = ("small", "medium", "large", "scattered", "dense")
 

@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wiltwatch.boxes import Detections
+from wiltwatch.core.progress import Progress
+from wiltwatch.core.threads import in_threads
 from wiltwatch.datasets.classes import class_key
-from wiltwatch.datasets.labels import read_text
+from wiltwatch.datasets.formats.labels import read_text
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.chips import chip_figures, chip_pairs
+from wiltwatch.evaluation.evaluate import for_model
 from wiltwatch.evaluation.masks import choose_threshold, count_masks, mask_figures
 from wiltwatch.evaluation.metrics import Matches
-from wiltwatch.evaluation.reports import for_model
+from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import HISTORY, Model, bundled_names, load_model
 from wiltwatch.inference.engine import FEWEST_IMAGES_FOR_CUDA, open_engine
 from wiltwatch.inference.pictures import CHIP_BATCH, detect_files, read_inputs
 from wiltwatch.inference.tiling import detect_picture, segment_picture
-from wiltwatch.progress import Progress
 from wiltwatch.tasks import METRICS, SHARES, Task
-from wiltwatch.threads import in_threads
 
 CONVERGED = 0.95
 """A run has converged when its metric on val first reaches this share of its best."""

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.vectors import Features, read_features
+from wiltwatch.geo.vectors.files import Features, read_features
 from wiltwatch.store.records import Areas
 
 MAX_AREAS = 200_000

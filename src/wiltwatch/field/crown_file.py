@@ -9,16 +9,16 @@ import numpy as np
 import pyproj
 import shapely
 
-from wiltwatch.datasets.crowns import MAX_CROWN_METRES, diameter
-from wiltwatch.datasets.labels import number
+from wiltwatch.core.tables import TEXTS, WORKBOOKS
+from wiltwatch.datasets.cut.crowns import MAX_CROWN_METRES, diameter
+from wiltwatch.datasets.formats.labels import number
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.result_files import read_rows
-from wiltwatch.field.result_words import Unreadable, is_blank, read_coordinate, role_of
-from wiltwatch.imagery.crs import WGS84
-from wiltwatch.imagery.vectors import Features, read_features, reproject_shapes
+from wiltwatch.field.results.read import read_rows
+from wiltwatch.geo.crs import WGS84
+from wiltwatch.geo.vectors.files import Features, read_features, reproject_shapes
 from wiltwatch.inference.masks import DISEASED_SHARE
-from wiltwatch.survey.verdicts import CrownOptions, GivenCrowns
-from wiltwatch.table_files import TEXTS, WORKBOOKS
+from wiltwatch.sheets.cells import Unreadable, is_blank, read_coordinate, role_of
+from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions, GivenCrowns
 
 MAX_CROWNS = 1_000_000
 

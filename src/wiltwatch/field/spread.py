@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from wiltwatch.core.tables import write_csv
 from wiltwatch.store.records import STATES, Trees
 from wiltwatch.store.survey import Survey
-from wiltwatch.tables import write_csv
 
 COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 

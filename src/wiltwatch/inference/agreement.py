@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wiltwatch.boxes import Detections, match
+from wiltwatch.geo.boxes import Detections, match
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.decode import SAME_PLANT_IOU
 from wiltwatch.inference.engine import Engine

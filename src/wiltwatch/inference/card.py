@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import Meta
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.bands import RGB
-from wiltwatch.imagery.spectra import Spectra
+from wiltwatch.imagery.spectral.names import RGB
+from wiltwatch.imagery.spectral.scaling import Spectra
 from wiltwatch.tasks import Task
 
 FORMAT_VERSION = 2

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from wiltwatch.boxes import Detections, iou, touching_pairs
+from wiltwatch.geo.boxes import Detections, iou, touching_pairs
 
 MIN_SCORE = 0.01
 """Cells below this are dropped. All other plants are stored, so the threshold can move."""

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from wiltwatch.boxes import Detections
+from wiltwatch.core.threads import cores
+from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import WEIGHTS, Model
-from wiltwatch.threads import cores
 
 FEWEST_IMAGES_FOR_CUDA = 16
 """A smaller job is over on the CPU before torch has loaded."""
@@ -37,17 +37,17 @@ def open_engine(model: Model, images: int) -> Engine:
     if images >= FEWEST_IMAGES_FOR_CUDA and (model.folder / WEIGHTS).is_file() and _has_cuda():
         import torch
 
-        from wiltwatch.inference.torch_engine import TorchEngine, load_network
+        from wiltwatch.inference.engines.pytorch import TorchEngine, load_network
 
         # Without Triton the selective scan visits the CPU, which a graph cannot capture.
         graphs = model.card.architecture != "mamba" or find_spec("triton") is not None
         return TorchEngine(load_network(model), torch.device("cuda"), torch.float16, graphs)
     if images >= FEWEST_IMAGES_FOR_CUDA and find_spec("onnxruntime") and _has_driver():
-        from wiltwatch.inference.ort_engine import open_on_gpu
+        from wiltwatch.inference.engines.ort import open_on_gpu
 
         if engine := open_on_gpu(model):
             return engine
-    from wiltwatch.inference.cpu_engine import CpuEngine
+    from wiltwatch.inference.engines.cpu import CpuEngine
 
     return CpuEngine(model, workers=max(1, min(cores(), images)))
 

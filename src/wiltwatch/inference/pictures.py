@@ -7,17 +7,17 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from wiltwatch.boxes import Detections
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.bands import RGB
-from wiltwatch.imagery.pictures import picture_size, read_bands, resize
-from wiltwatch.imagery.spectra import imaged_values
+from wiltwatch.geo.boxes import Detections
+from wiltwatch.imagery.io.pictures import picture_size, read_bands, resize
+from wiltwatch.imagery.spectral.names import RGB
+from wiltwatch.imagery.spectral.scaling import imaged_values
 from wiltwatch.inference.card import MAX_SCALE, Card, Model
 from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.inference.masks import suspicion
 from wiltwatch.inference.tiling import detect_picture, segment_picture
-from wiltwatch.progress import Progress, silent
-from wiltwatch.threads import map_threads
 
 CHIP_BATCH = 16
 _PICTURES_CHECKED = 8
@@ -33,7 +33,7 @@ def read_inputs(card: Card, path: Path, scale: float, bands: Names = None) -> np
     if card.chip:
         pixels = resize(pixels, card.chip, card.chip)
     if card.spectra is None and pixels.dtype != np.uint8:
-        from wiltwatch.imagery.band_pictures import to_colours
+        from wiltwatch.imagery.io.band_pictures import to_colours
 
         return to_colours(pixels)
     return card.inputs(pixels)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wiltwatch.inference.runtime import openvino
+from wiltwatch.inference.engines.runtime import openvino
 
 _RANKS = [4, 4, 4, 3, 4, 2]
 """Of the inputs of the node that `networks.scan_onnx` writes for a scan."""
@@ -39,7 +39,7 @@ class SelectiveScan(openvino.Op):
         return True
 
     def evaluate(self, outputs: Any, inputs: Any) -> bool:
-        from wiltwatch.kernels.scan import scan_forward
+        from wiltwatch.kernels.scan.cpu import scan_forward
 
         signal, selection, *learned = (tensor.data for tensor in inputs)
         outputs[0].shape = inputs[0].shape

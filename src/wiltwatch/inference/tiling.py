@@ -9,7 +9,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from wiltwatch.boxes import Detections, Window, areas, centres, paste
+from wiltwatch.geo.boxes import Detections, Window, areas, centres, paste
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.decode import suppress
 from wiltwatch.inference.engine import Engine

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.bands import RGB
+from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.tasks import Task
 
 DEFAULT_ARCHITECTURES: dict[Task, str] = {

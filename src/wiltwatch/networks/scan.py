@@ -39,7 +39,7 @@ def selective_scan(
         from wiltwatch.networks import scan_cuda
 
         return scan_cuda.forward(tensors)
-    from wiltwatch.kernels.scan import scan_forward
+    from wiltwatch.kernels.scan.cpu import scan_forward
 
     result = scan_forward([_array(tensor) for tensor in tensors], torch.get_num_threads())
     return torch.from_numpy(result).to(signal)
@@ -51,7 +51,7 @@ def _scan_backward(tensors: list[Tensor], d_out: Tensor) -> list[Tensor]:
         from wiltwatch.networks import scan_cuda
 
         return scan_cuda.backward(tensors, d_out)
-    from wiltwatch.kernels.scan import scan_backward
+    from wiltwatch.kernels.scan.cpu import scan_backward
 
     arrays = [_array(tensor) for tensor in tensors]
     gradients = scan_backward(arrays, _array(d_out), torch.get_num_threads())

@@ -9,8 +9,8 @@ import triton
 from torch import Tensor
 from torch.nn import functional
 
-from wiltwatch.kernels import scan_triton
 from wiltwatch.kernels.routes import DIRECTIONS, check_shapes
+from wiltwatch.kernels.scan import gpu
 
 BLOCK = 32
 """Channels a program takes: one for each thread of its single warp."""
@@ -21,7 +21,7 @@ def forward(tensors: Sequence[Tensor]) -> Tensor:
     with _in_float32(tensors[0]):
         scan = _Scan(tensors)
         out = torch.empty_like(scan.steps)
-        scan.launch(scan_triton.forward, scan.signal, scan.edges(scan.signal), out)
+        scan.launch(gpu.forward, scan.signal, scan.edges(scan.signal), out)
         return out.sum(dim=3).addcmul_(scan.signal, tensors[5]).to(scan.signal.dtype)
 
 
@@ -34,7 +34,7 @@ def backward(tensors: Sequence[Tensor], d_out: Tensor) -> list[Tensor]:
         d_terms = edges.new_empty(*d_steps.shape[:4], scan.blocks, 2 * scan.states)
         d_rates = torch.empty_like(edges)
         outputs = d_signal, d_steps, d_terms, d_rates
-        scan.launch(scan_triton.backward, scan.signal, edges, d_edges, d_out, *outputs)
+        scan.launch(gpu.backward, scan.signal, edges, d_edges, d_out, *outputs)
         d_raw = d_steps.mul_(scan.steps.neg_().expm1_()).neg_()  # the softplus's slope
         d_low = torch.einsum("bhwkd,krd->bhwkr", d_raw, scan.weight)
         gradients = [
@@ -82,9 +82,9 @@ class _Scan:
         shape = self.batch, DIRECTIONS, self.chunks
         added, edges = (self.steps.new_empty(*shape, self.states, self.channels) for _ in range(2))
         spans = self.steps.new_empty(*shape, self.channels)
-        self.launch(scan_triton.summarise, values, added, spans, GRADIENT=gradient)
+        self.launch(gpu.summarise, values, added, spans, GRADIENT=gradient)
         sizes = self.chunks, self.channels, self.states
-        scan_triton.carry[self.batch * DIRECTIONS, self.blocks](
+        gpu.carry[self.batch * DIRECTIONS, self.blocks](
             added, spans, self.rates, edges, *sizes, GRADIENT=gradient, **self.tile
         )
         return edges

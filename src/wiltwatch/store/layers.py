@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from rasterio.crs import CRS
 
-from wiltwatch.imagery.crs import WGS84
+from wiltwatch.geo.crs import WGS84
 from wiltwatch.store.geopackage import to_blobs
 
 CORE_TABLES = """

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import shapely
 
-from wiltwatch.imagery.crs import WGS84, reproject
+from wiltwatch.geo.crs import WGS84, reproject
 from wiltwatch.store.records import STATES, Event, Plants, Trees
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from rasterio.crs import CRS
 
-from wiltwatch.files import staged_file
-from wiltwatch.imagery.crs import WGS84
+from wiltwatch.core.files import staged_file
+from wiltwatch.core.tables import write_csv
+from wiltwatch.geo.crs import WGS84
 from wiltwatch.store.records import TREES_CSV, VERDICTS_CSV
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.trees import listed
-from wiltwatch.tables import write_csv
 
 _GDAL_TYPES = {"lon": "CoordX", "lat": "CoordY", "i": "Integer", "f": "Real", "O": "String"}
 _COUNTS = ("views", "photos")

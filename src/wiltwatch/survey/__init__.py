@@ -1,1 +1,1 @@
-"""Plan windows over imagery, run a model on them, and merge what it finds."""
+"""Run a model over a mosaic, photos or video, and merge what it finds."""

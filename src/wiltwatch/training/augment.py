@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wiltwatch.boxes import areas, centres
-from wiltwatch.imagery.bands import RGB
+from wiltwatch.geo.boxes import areas, centres
+from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.training.settings import Augmentation
 
 MIN_VISIBLE = 0.3

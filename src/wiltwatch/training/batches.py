@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wiltwatch.boxes import centres
+from wiltwatch.core.threads import in_threads
 from wiltwatch.datasets.groups import group_samples
 from wiltwatch.datasets.records import Sample
-from wiltwatch.imagery.pictures import scaled_size
+from wiltwatch.geo.boxes import centres
+from wiltwatch.imagery.io.pictures import scaled_size
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.pictures import read_inputs
-from wiltwatch.threads import in_threads
 from wiltwatch.training import augment
 from wiltwatch.training.settings import Augmentation
 

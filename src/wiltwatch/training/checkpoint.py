@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from wiltwatch.core.files import staged_file
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.files import staged_file
 
 
 class State:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from wiltwatch.core.threads import in_threads
 from wiltwatch.datasets.classes import class_key
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.bands import ALPHA, RGB, known_band
-from wiltwatch.imagery.indices import find_index
-from wiltwatch.imagery.pictures import picture_bands, read_bands
-from wiltwatch.imagery.spectra import Spectra, imaged_values, sources_of
+from wiltwatch.imagery.io.pictures import picture_bands, read_bands
+from wiltwatch.imagery.spectral.indices import find_index
+from wiltwatch.imagery.spectral.names import ALPHA, RGB, known_band
+from wiltwatch.imagery.spectral.scaling import Spectra, imaged_values, sources_of
 from wiltwatch.inference.card import Model
-from wiltwatch.threads import in_threads
 from wiltwatch.training.settings import TrainSettings
 
 _PICTURES_SAMPLED = 96

@@ -12,10 +12,10 @@ from wiltwatch.inference.decode import cell_centres
 from wiltwatch.inference.tiling import detect_picture
 from wiltwatch.networks.detector import Predictions
 from wiltwatch.networks.heads import AnchorPredictions, BinnedPredictions
-from wiltwatch.training.anchor_loss import anchor_loss
 from wiltwatch.training.batches import box_batch, site_chances
-from wiltwatch.training.binned_loss import binned_loss
-from wiltwatch.training.losses import aligned_loss, distillation_loss
+from wiltwatch.training.losses.anchor import anchor_loss
+from wiltwatch.training.losses.anchor_free import aligned_loss, distillation_loss
+from wiltwatch.training.losses.binned import binned_loss
 from wiltwatch.training.plan import Plan
 from wiltwatch.training.task import Task
 

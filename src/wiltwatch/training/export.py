@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.card import ONNX, WEIGHTS, Card, Model
-from wiltwatch.inference.cpu_engine import CpuEngine
+from wiltwatch.inference.engines.cpu import CpuEngine
+from wiltwatch.inference.engines.pytorch import load_network, probabilities
 from wiltwatch.inference.tiling import round_up
-from wiltwatch.inference.torch_engine import load_network, probabilities
 from wiltwatch.networks.scan_onnx import translation_table
 
 SCORE_TOLERANCE = 2e-3

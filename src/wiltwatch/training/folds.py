@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wiltwatch.datasets.classes import with_classes
-from wiltwatch.datasets.read import read_dataset
+from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.datasets.split import refuse_synthesised, share_out
 from wiltwatch.errors import WiltwatchError

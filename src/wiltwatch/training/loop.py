@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from wiltwatch.core.progress import Progress
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.progress import Progress
 from wiltwatch.training.checkpoint import State
 from wiltwatch.training.device import keep_wide_depthwise_in_float
 from wiltwatch.training.plan import Schedule

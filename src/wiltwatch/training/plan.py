@@ -9,7 +9,7 @@ import numpy as np
 
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.bands import RGB
+from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.inference.card import DEFAULT_MODEL, Card, Model, load_model
 from wiltwatch.inference.tiling import round_up
 from wiltwatch.networks.catalogue import (

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
+from wiltwatch.core.files import require_new_folder, staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.tables import write_csv
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.reports import score_split
-from wiltwatch.files import require_new_folder, staged_folder
+from wiltwatch.evaluation.evaluate import score_split
 from wiltwatch.inference.card import HISTORY, Model, load_model
-from wiltwatch.progress import Progress, silent
-from wiltwatch.tables import write_csv
 from wiltwatch.training.checkpoint import State
 from wiltwatch.training.classification import ClassificationTask
 from wiltwatch.training.detection import DetectionTask

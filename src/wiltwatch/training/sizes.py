@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wiltwatch.boxes import areas
 from wiltwatch.datasets.records import Sample
+from wiltwatch.geo.boxes import areas
 from wiltwatch.inference.card import Model
 from wiltwatch.inference.tiling import round_up
 from wiltwatch.training.anchors import fit_anchors

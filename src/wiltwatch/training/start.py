@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from wiltwatch.datasets.classes import class_key
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.bands import RGB
+from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.inference.card import Card, Model
-from wiltwatch.inference.torch_engine import load_network
+from wiltwatch.inference.engines.pytorch import load_network
 from wiltwatch.networks.catalogue import create_network
 from wiltwatch.networks.inputs import change_bands, first_convolution
 from wiltwatch.training.plan import Plan

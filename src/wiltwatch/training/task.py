@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wiltwatch.datasets.records import Dataset
-from wiltwatch.inference.torch_engine import TorchEngine, load_network
+from wiltwatch.inference.engines.pytorch import TorchEngine, load_network
 from wiltwatch.training.batches import Pictures
 from wiltwatch.training.plan import Plan
 

@@ -5,10 +5,10 @@ import re
 from functools import cache
 from pathlib import Path
 
-from wiltwatch.field.words import CHINESE
+from wiltwatch.sheets.vocabulary import CHINESE
 from wiltwatch.store.survey import Survey
 
-STATIC = Path(__file__).with_name("static")
+STATIC = Path(__file__).parent / "review" / "static"
 _OF_PATCHES = {
     "trees": "patches", "tree": "patch", "Crowns": "Patches", "crowns": "patches", "crown": "patch",
     "树冠": "斑块", "树木": "斑块", "本株": "本斑块", "株数": "斑块数", "株": "个", "冠幅": "宽",
@@ -18,7 +18,7 @@ _OF_PATCHES = {
 @cache
 def all_words(page: str) -> dict[str, str]:
     """Return the Chinese for each English phrase of `review` or `report`."""
-    return CHINESE | json.loads(Path(__file__).with_name(f"{page}.zh.json").read_bytes())
+    return CHINESE | json.loads((Path(__file__).parent / page / "zh.json").read_bytes())
 
 
 def review_words(survey: Survey) -> dict[str, dict[str, str]]:

@@ -1,0 +1,1 @@
+"""Steps that the public functions share, which are not public themselves."""

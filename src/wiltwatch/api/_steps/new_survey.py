@@ -1,0 +1,110 @@
+"""What every job that makes a survey does with its findings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import shapely
+
+from wiltwatch.api._steps.views import write_views
+from wiltwatch.inference.card import Model
+from wiltwatch.store.create import create_survey
+from wiltwatch.store.records import SURVEY_FILE, Areas
+from wiltwatch.store.survey import open_survey
+from wiltwatch.survey.common.findings import Findings
+
+if TYPE_CHECKING:
+    from wiltwatch.field.area_file import AreaFile
+
+
+@dataclass(frozen=True)
+class SurveySummary:
+    """What `run_survey` found. `open_survey(folder)` gives the trees themselves."""
+
+    folder: Path
+    trees: int
+    by_class: dict[str, int]
+    hectares: float
+    """The ground that was imaged."""
+    threshold: float
+    engine: str
+    notes: list[str]
+    verdicts: dict[str, int] = field(default_factory=dict)
+    """Every tree, healthy ones too, where a mask model judged whole crowns."""
+    suspect_hectares: float | None = None
+    """Set by a chip model, whose `trees` are patches."""
+    rasters: list[Path] = field(default_factory=list)
+    unreadable_hectares: float = 0.0
+    """The ground under damaged blocks of the imagery, which was not searched."""
+
+
+def write_survey(
+    staged: Path,
+    folder: Path,
+    found: Findings,
+    settings: dict[str, Any],
+    areas: Areas | None = None,
+    remarks: Sequence[str] = (),
+) -> SurveySummary:
+    """Write the survey file and its views. `remarks` are told now, but not stored as notes."""
+    notes = [*settings.get("notes", []), *found.settings.get("notes", [])]
+    settings = {**settings, **found.settings, "notes": notes, "engine": found.engine}
+    create_survey(
+        staged / SURVEY_FILE,
+        found.detections,
+        found.coverage,
+        found.pictures,
+        settings,
+        measures=found.measures,
+    )
+    with open_survey(staged) as survey:
+        if areas:
+            survey.set_areas(areas)
+        write_views(survey, staged, folder.resolve().name)
+        counts = Counter(name for (name,) in survey.query("SELECT class FROM trees"))
+        verdicts = Counter(found.measures["verdict"] if survey.of_whole_crowns else ())
+        suspect = None
+        if survey.of_patches:
+            ((suspect,),) = survey.query("SELECT round(total(hectares), 4) FROM trees")
+    return SurveySummary(
+        folder,
+        counts.total(),
+        dict(counts),
+        found.coverage.area / 10_000,
+        settings["threshold"],
+        found.engine,
+        [*notes, *remarks],
+        dict(verdicts),
+        suspect,
+        [folder / name for name in settings.get("rasters", [])],
+        settings.get("unreadable", {}).get("hectares", 0.0),
+    )
+
+
+def areas_over(
+    areas: "AreaFile | str | Path | None", crs: str, ground: shapely.Geometry
+) -> tuple[Areas | None, list[str]]:
+    """Read the user's areas, if any, which must meet `ground`; also return remarks on them."""
+    if areas is None:
+        return None, []
+    from wiltwatch.field.area_file import read_areas  # only now, since it loads pyproj
+
+    return read_areas(areas, crs, ground)
+
+
+def model_settings(model: Model, resolution: float, threshold: float) -> dict[str, Any]:
+    """Return which model made a survey, and at what resolution."""
+    return {
+        "resolution": resolution,
+        "threshold": threshold,
+        "classes": model.card.classes,
+        "look_alikes": model.card.look_alikes,
+        "model": {
+            "name": model.folder.resolve().name,
+            "sha256": model.digest(),
+            "card": msgspec.to_builtins(model.card),
+        },
+    }

@@ -1,0 +1,250 @@
+"""Cut training data from imagery: tiles with boxes or masks, or chips."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wiltwatch.api._steps.checks import check_resolution
+from wiltwatch.core.files import as_paths, staged_folder
+from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets import split
+from wiltwatch.datasets.formats.write import write_dataset
+from wiltwatch.datasets.quality.statistics import SplitCounts, count_splits, split_warnings
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.field.lab.settings import LabResults, Verdicts
+from wiltwatch.imagery.spectral.names import RGB, VIEW, band_name
+from wiltwatch.tasks import LABELS, Task
+
+if TYPE_CHECKING:
+    from wiltwatch.imagery.mosaic.reader import Mosaic
+
+TILES: dict[Task, int] = {"detect": 640, "segment": 512, "classify": 200}
+
+
+@dataclass(frozen=True)
+class CutReport:
+    """The data set that `cut_dataset` or `cut_survey` wrote."""
+
+    folder: Path
+    splits: dict[str, SplitCounts]
+    resolution: float
+    """Metres a pixel."""
+    block: float
+    """The side of a block of ground, in metres."""
+    labels: int
+    labels_left_out: int
+    warnings: list[str]
+    task: Task = "detect"
+    bands: list[str] = field(default_factory=lambda: list(RGB))
+    crowns: Verdicts | None = None
+    """What a laboratory's results made of the crowns."""
+
+
+def cut_dataset(
+    mosaics: str | Path | Sequence[str | Path],
+    labels: str | Path | None,
+    output: str | Path,
+    *,
+    task: Task | None = None,
+    results: LabResults | None = None,
+    crown: float | str | None = None,
+    class_field: str | None = None,
+    class_name: str | None = None,
+    layer: str | None = None,
+    labels_crs: str | None = None,
+    area: str | Path | None = None,
+    tile: int | None = None,
+    resolution: float | None = None,
+    bands: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
+    crs: str | None = None,
+    terrain: str | Path | None = None,
+    background: float = 1.0,
+    block: float | None = None,
+    ratio: Sequence[float] = (8, 1, 1),
+    seed: int = 0,
+    progress: Progress = silent,
+) -> CutReport:
+    """Cut imagery into tiles or chips, labelled from a GIS file and split by ground blocks.
+
+    Args:
+        mosaics: One georeferenced raster, or several that adjoin or overlap.
+        labels: A point or polygon for each plant, in any CRS. With `results`, crown outlines;
+            if there are none, crowns about `crown` metres across are found in the imagery.
+        output: A new or empty folder.
+        task: `detect` for boxes (the default), `segment` for masks or `classify` for chips.
+        results: Tests of single trees, which make masks of `diseased` and `healthy` crowns.
+        crown: For points, the crown diameter in metres, or the field that holds it.
+        class_field: The field that holds the class; by default `class`, if there is one.
+        class_name: One class for every plant, instead of a field; by default `diseased`.
+        layer: The layer of `labels`, if it has several.
+        labels_crs: The CRS of `labels`, if it records none or a wrong one.
+        area: Polygons around the ground where every plant is labelled. By default that is taken
+            to be the rectangle that the labels span.
+        tile: The side of a tile, in pixels; by default 640, 512 for masks or 200 for chips.
+        resolution: Metres a pixel; by default the mosaic's own.
+        bands: The name of each band in order, if the mosaic does not record them.
+        keep: The bands to save at full depth, or `["all"]`. By default masks and chips keep all,
+            and boxes are 8-bit RGB if the imagery has those bands.
+        crs: The mosaic's CRS, if it records none.
+        terrain: Heights for a satellite product that is not yet on a map grid.
+        background: The most tiles without a label to add for each tile with one.
+        block: The side of a block in metres, rounded to whole tiles; by default 1 to 4 tiles.
+        ratio: The parts for train and val, or train, val and test.
+        seed: The same seed gives the same tiles and split.
+        progress: Told of each tile.
+    """
+    # Imported here, so that checking and splitting need no GIS library.
+    from wiltwatch.datasets.cut.chips import POINT_METRES, cut_chips
+    from wiltwatch.datasets.cut.crowns import UNTESTED, to_area, to_crowns
+    from wiltwatch.datasets.cut.grid import Tiling
+    from wiltwatch.datasets.cut.tiles import cut_tiles
+    from wiltwatch.geo.vectors.files import read_features
+    from wiltwatch.imagery.mosaic.reader import open_mosaic
+
+    mosaics, output = as_paths(mosaics), Path(output)
+    labels, area, terrain = (Path(path) if path else None for path in (labels, area, terrain))
+    check_resolution(resolution)
+    task = task or ("segment" if results else "detect")
+    _check_options(task, labels, results, area=area, crown=crown, named=class_field or class_name)
+    tiling = Tiling(
+        TILES[task] if tile is None else tile, block, background, split.split_shares(ratio), seed
+    )
+    opened = partial(open_mosaic, bands=bands, crs=crs, terrain=terrain)
+    with opened(mosaics, resolution, wanted=VIEW) as view:
+        tiling = replace(tiling, bands=_kept_bands(view, task, keep))
+    with (
+        staged_folder(output) as staged,
+        opened(mosaics, resolution, wanted=tiling.bands) as mosaic,
+    ):
+        metres, features, crowns, canopy, tested = mosaic.resolution, None, None, None, None
+        if labels:
+            features = read_features(labels, mosaic.crs, layer=layer, source_crs=labels_crs)
+            size = POINT_METRES if task == "classify" else crown
+            crowns = to_crowns(features, class_field, "tree" if results else class_name, size)
+        ground = to_area(read_features(area, mosaic.crs)) if area else None
+        warnings: list[str] = []
+        if results:
+            from wiltwatch.field.lab.join import tested_crowns
+
+            crowns, canopy, tested = tested_crowns(
+                results, mosaic, tiling.bands or (), features, crowns, crown, progress
+            )
+            canopy = None if labels and area else canopy  # there, every crown has its outline
+            warnings += tested.warnings(bool(canopy or area))
+        assert crowns
+        if task == "classify":
+            cut = cut_chips(mosaic, crowns, tiling, staged, progress)
+        else:
+            cut = cut_tiles(
+                mosaic, crowns, ground, tiling, staged, progress, task=task, canopy=canopy
+            )
+        write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
+    counts, total = count_splits(cut.dataset), int((crowns.labels != UNTESTED).sum())
+    warnings += split_warnings(counts, tiling.shares, task) + cut.warnings
+    if cut.left_out:
+        chips = " or have no chip to themselves" if task == "classify" else ""
+        warnings.append(
+            f"{cut.left_out} of {total} labels lie off the imagery"
+            f"{' or outside --area' if area else chips}, and were left out."
+        )
+    if crowns.shapeless:
+        warnings.append(f"{crowns.shapeless} feature(s) of {labels} have no shape; left out.")
+    if tiling.bands and not keep and "" in mosaic.rasters[0].names:
+        warnings.append("Bands without a name were left out. To keep them, name all with --bands.")
+    kept = list(tiling.bands or RGB)
+    return CutReport(
+        output, counts, metres, cut.block, total, cut.left_out, warnings, task, kept, tested
+    )
+
+
+def _check_options(
+    task: Task, labels: Path | None, results: LabResults | None, **given: object
+) -> None:
+    if not (labels or results):
+        raise WiltwatchError("Give --labels FILE from a GIS, or --results FILE from a laboratory.")
+    if results and (task != "segment" or given["named"]):
+        raise WiltwatchError(
+            "--results gives masks of `diseased` and `healthy`. Leave out --chips, --class-field "
+            "and --class-name."
+        )
+    if task == "classify" and (given["area"] or given["crown"]):
+        raise WiltwatchError("--area and --crown do not go with --chips. Leave them out.")
+
+
+def _kept_bands(view: "Mosaic", task: Task, keep: Sequence[str] | None) -> tuple[str, ...] | None:
+    """Boxes stay 8-bit RGB where the imagery has those bands, unless others are asked for."""
+    if keep and list(keep) != ["all"]:
+        return tuple(dict.fromkeys(map(band_name, keep)))
+    if not view.bands:
+        raise WiltwatchError(
+            f"{view.rasters[0].path} does not name its bands, or has none in common with the other "
+            "imagery. Name them in order, as in --bands blue,green,red,nir."
+        )
+    return None if task == "detect" and not keep and set(RGB) <= set(view.bands) else view.bands
+
+
+def cut_survey(
+    survey: str | Path,
+    output: str | Path,
+    *,
+    tile: int = 640,
+    resolution: float | None = None,
+    background: float = 1.0,
+    block: float | None = None,
+    ratio: Sequence[float] = (8, 1, 1),
+    seed: int = 0,
+    progress: Progress = silent,
+) -> CutReport:
+    """Cut the reviewed ground of a survey into YOLO tiles; all other ground is blacked out.
+
+    Accepted trees become labels, and rejected ones hard negatives. The tiles have the bands that
+    the model read; a mask or chip model's survey is refused. `resolution` is by default that of
+    the model's training pictures, or the imagery's if that is coarser. The other arguments are
+    those of `cut_dataset`.
+    """
+    from wiltwatch.datasets.cut.grid import Tiling
+    from wiltwatch.datasets.cut.reviewed import reviewed_labels
+    from wiltwatch.datasets.cut.tiles import cut_tiles
+    from wiltwatch.field.sampling.plots import searched_ground
+    from wiltwatch.store.survey import open_survey
+    from wiltwatch.survey.common.imagery_links import open_imagery
+
+    check_resolution(resolution)
+    tiling, output = Tiling(tile, block, background, split.split_shares(ratio), seed), Path(output)
+    with open_survey(survey) as source, staged_folder(output) as staged:
+        card = (source.settings.get("model") or {}).get("card", {})
+        if (task := card.get("task", "detect")) != "detect":
+            option = "--masks" if task == "segment" else "--chips"
+            raise WiltwatchError(
+                f"{source.path} was made by a model of {LABELS[task]}, and a review gives only "
+                f"boxes. Cut the imagery instead, with --labels FILE and {option}."
+            )
+        with source.snapshot():  # a review may be going on
+            searched = searched_ground(source)
+            found = reviewed_labels(source, searched)
+        with open_imagery(source) as view:
+            own = list((card.get("spectra") or {}).get("sources", ()))
+            tiling = replace(tiling, bands=_kept_bands(view, task, own))
+        if resolution is None:
+            resolution = max(view.resolution, source.settings["resolution"] * card.get("scale", 1))
+        with open_imagery(source, resolution, tiling.bands or VIEW) as mosaic:
+            cut = cut_tiles(
+                mosaic, found.crowns, found.ground, tiling, staged, progress, found.rejected
+            )
+        write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
+    counts, labels = count_splits(cut.dataset), len(found.crowns.shapes)
+    warnings = split_warnings(counts, tiling.shares, "detect")
+    if cut.left_out:
+        warnings.append(f"{cut.left_out} of {labels} trees lie off the imagery, and were left out.")
+    if searched.is_empty:
+        warnings.append(
+            "No plot has been searched, so the tiles show only single crowns on black, and no "
+            "ordinary ground. Search some under Plots in `wiltwatch review`, and cut again."
+        )
+    kept = list(tiling.bands or RGB)
+    return CutReport(
+        output, counts, resolution, cut.block, labels, cut.left_out, warnings, task, kept
+    )

@@ -1,0 +1,1 @@
+"""The public functions that check, stitch and trace a raw flight."""

@@ -1,0 +1,185 @@
+"""Count plants in frames that are handed over one at a time."""
+
+import json
+import math
+import time as clock
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import cv2
+import numpy as np
+
+from wiltwatch.api._steps.checks import check_scale, threshold_for
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.imagery.video.frames import MAX_SIDE, Frame
+from wiltwatch.inference.card import Model, load_model
+from wiltwatch.survey.video.event_log import Event, Journal, check_folder
+from wiltwatch.survey.video.run import Watch, stepped
+
+
+@dataclass(frozen=True)
+class WatchSummary:
+    """What a watch found."""
+
+    source: str
+    """For a stream, only its host."""
+    folder: Path | None
+    plants: int
+    by_class: dict[str, int]
+    by_place: dict[str, int]
+    seconds: float
+    """Of video."""
+    frames: int
+    looks: int
+    """The frames that the network saw."""
+    dropped: int
+    """Frames of a live source that were passed over to keep up."""
+    interruptions: int
+    hectares: float | None
+    """The ground that was searched, if the folder holds a survey."""
+    threshold: float
+    engine: str
+    notes: list[str]
+
+
+class Watcher:
+    """Counts each plant once in the frames that it is fed. Use it from one thread.
+
+    Args:
+        model: A model's folder, or a bundled model's name.
+        output: A folder for the events, the pictures and the lists; else nothing is written.
+        colours: The order of the frames' bands: `bgr` from OpenCV, `rgb` from most others.
+        threshold: The least score of a counted plant; by default the model's own.
+        every_frame: Run the network on every frame, and not only when the view has changed.
+        overwrite: Replace an earlier watch in `output`.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        output: str | Path | None = None,
+        *,
+        colours: Literal["bgr", "rgb"],
+        threshold: float | None = None,
+        every_frame: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        if colours not in ("bgr", "rgb"):
+            raise WiltwatchError(f"The colours are {colours!r}. Give 'bgr' or 'rgb'.")
+        self._model, self._rgb, self._zero = load_model(model), colours == "rgb", math.nan
+        self._threshold = threshold_for(self._model.card, threshold)
+        self._watch = Watch(self._model, self._threshold, every_frame)
+        self._classes: Counter[str] = Counter()
+        self._places: Counter[str] = Counter()
+        self.summary: WatchSummary | None = None
+        """Set by `finish`."""
+        if output is not None:
+            check_folder(Path(output), overwrite)
+            self._watch.journal = Journal(Path(output))
+            self._watch.record([opening("frames", self._model, self._threshold, clock.time())])
+
+    def feed(
+        self,
+        pixels: np.ndarray,
+        time: float | None = None,
+        position: Mapping[str, float | str] | None = None,
+        resolution: float | None = None,
+    ) -> list[Event]:
+        """Take the next frame, and return the `found` and `finished` events that it led to.
+
+        Args:
+            pixels: (height, width, 3) bytes. The array may be reused afterwards.
+            time: Seconds on any steady clock; by default those since the first frame.
+            position: Where the camera is, as any of `lon`, `lat`, `x`, `y` and `place`.
+            resolution: The frame's metres a pixel, for a model that records its own.
+        """
+        if self.summary:
+            raise WiltwatchError("This watcher has finished. Make a new one.")
+        shape = np.shape(pixels)
+        fits = len(shape) == 3 and shape[2] == 3 and 16 <= min(shape[:2]) <= max(shape) <= MAX_SIDE
+        if not fits or pixels.dtype != np.uint8:
+            raise WiltwatchError(
+                f"The frame has shape {shape}. Give (height, width, 3) bytes, with 16 to "
+                f"{MAX_SIDE:,} pixels a side."
+            )
+        if not self._watch.frames:
+            self._zero = clock.monotonic()
+        time = clock.monotonic() - self._zero if time is None else float(time)
+        if not math.isfinite(time) or (self._watch.frames and time < self._watch.time):
+            raise WiltwatchError(f"The frame's time is {time:g}. Give seconds that never go back.")
+        check_scale(self._model, resolution)
+        resolution = resolution and stepped(resolution, self._model.card.resolution or 1)
+        place = json.loads(json.dumps(dict(position or {}), default=float))
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if self._rgb else pixels
+        frame = Frame(np.ascontiguousarray(pixels), self._watch.frames, time)
+        return self._tally(self._watch.feed(frame, resolution, place))
+
+    def in_view(self) -> list[Event]:
+        """Return the `id`, `class`, `score` and `box` of each counted plant in the last frame."""
+        return self._watch.in_view(self._watch.motion.shift)
+
+    def finish(self) -> list[Event]:
+        """End the watch, write its lists, and return its last events. `with` does this too."""
+        if self.summary:
+            return []
+        watch, journal = self._watch, self._watch.journal
+        events = self._tally(watch.finish())
+        self.summary = summarise("frames", watch, self._threshold, self._classes, self._places)
+        if journal:
+            close_journal(journal, sorted(journal.plants(), key=lambda p: p["id"]), self.summary)
+        return events
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.finish()
+
+    def _tally(self, events: list[Event]) -> list[Event]:
+        classes, places = tally(event for event in events if event["event"] == "finished")
+        self._classes += classes
+        self._places += places
+        return events
+
+
+def opening(source: str, model: Model, threshold: float, began: float) -> Event:
+    """Return the first event of a watch."""
+    moment = datetime.fromtimestamp(began, UTC).isoformat(timespec="milliseconds")
+    name = model.folder.resolve().name
+    return {
+        "event": "started",
+        "clock": moment,
+        "source": source,
+        "model": name,
+        "threshold": threshold,
+    }
+
+
+def tally(plants: Iterable[Event]) -> tuple[Counter[str], Counter[str]]:
+    """Count plants by class and by place."""
+    plants = list(plants)
+    places = Counter(str(plant["place"]) for plant in plants if "place" in plant)
+    return Counter(plant["class"] for plant in plants), places
+
+
+def summarise(
+    source: str, watch: Watch, threshold: float, classes: Counter[str], places: Counter[str]
+) -> WatchSummary:
+    """Sum up a watch that has finished."""
+    folder = watch.journal.folder if watch.journal else None
+    counts = classes.total(), dict(classes), dict(places)
+    frames = watch.frames, watch.tracker.looks, watch.dropped, watch.interruptions
+    seconds, engine = round(watch.time - watch.began, 3), watch.engine.name
+    return WatchSummary(source, folder, *counts, seconds, *frames, None, threshold, engine, [])
+
+
+def close_journal(journal: Journal, plants: list[Event], summary: WatchSummary) -> None:
+    """Write the lists and then the last event, which vouches for them."""
+    figures: dict[str, Any] = asdict(summary)
+    journal.write_lists(plants, figures)
+    journal.record([{"event": "stopped", "plants": summary.plants, "frames": summary.frames}])
+    journal.close()

@@ -1,0 +1,1 @@
+"""The `wiltwatch dataset` commands."""

@@ -1,0 +1,1 @@
+"""What every layer uses, with no knowledge of plants or imagery."""

@@ -1,0 +1,1 @@
+"""Cut tiles and chips for training from imagery and labels."""

@@ -1,0 +1,1 @@
+"""Check a data set and describe what it holds."""

@@ -1,0 +1,1 @@
+"""Run a model and its builds on the same pictures."""

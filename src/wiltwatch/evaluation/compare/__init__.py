@@ -1,0 +1,1 @@
+"""Compare models in tables and plots, with intervals."""

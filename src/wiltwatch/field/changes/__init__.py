@@ -1,0 +1,1 @@
+"""Find what changed between two surveys."""

@@ -1,0 +1,1 @@
+"""Read laboratory results and join them to trees."""

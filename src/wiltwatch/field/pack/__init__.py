@@ -1,0 +1,1 @@
+"""Write the maps, workbook and sheets that a crew takes to the field."""

@@ -1,0 +1,115 @@
+"""The trees for receivers, phone maps and a GIS: GPX, KMZ, GeoJSON and Shapefile."""
+
+import zipfile
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pyogrio.raw
+import shapely
+
+from wiltwatch.field.pack.stops import Grid, Stop, in_parts, render
+from wiltwatch.field.pack.zones import Zones
+from wiltwatch.geo import gcj02
+from wiltwatch.geo.crs import WGS84
+from wiltwatch.geo.vectors.files import reproject_shapes
+
+_DRIVERS = {".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
+
+
+def write_gpx(folder: Path, stem: str, stops: list[Stop], limit: int) -> None:
+    """Write files of at most `limit` waypoints."""
+    for name, part in in_parts(stops, limit, stem):
+        (folder / f"{name}.gpx").write_bytes(render("trees.gpx", name=name, stops=part))
+
+
+def write_kmz(
+    path: Path,
+    stops: list[Stop],
+    pictures: Mapping[int, bytes],
+    zones: Sequence[Zones],
+    crs: str,
+    shifted: bool = False,
+) -> None:
+    """Write one folder a crew and one a kind of zone. `shifted` stops are in GCJ-02."""
+    patches = []
+    for zone in zones:
+        outlines = _moved(zone.outlines, crs, WGS84)
+        outlines = shapely.transform(outlines, gcj02.to_gcj02) if shifted else outlines
+        rings = [[_kml_line(ring) for ring in shapely.get_rings(one)] for one in outlines]
+        patches.append((zone, zip(rings, zone.hectares.tolist(), strict=True)))
+    crews = [(crew, list(own)) for crew, own in groupby(stops, lambda stop: stop.crew)]
+    document = render("trees.kml", name=path.stem, crews=crews, zones=patches, pictures=pictures)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("doc.kml", document, zipfile.ZIP_DEFLATED, 1)
+        for key, jpeg in pictures.items():
+            archive.writestr(f"files/{key}.jpg", jpeg)
+
+
+def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: Grid) -> None:
+    """Write points: a Shapefile in the grid, or GeoJSON, which is always in WGS 84."""
+    table = {name: [getattr(stop, name) for stop in stops] for name in Stop._fields}
+    columns = {
+        "id": np.array(table["id"], np.int32),
+        "waypoint": np.array(table["waypoint"], object),
+        "crew": np.array(table["crew"], np.int32),
+        "order": np.array(table["order"], np.int32),
+        "class": np.array(table["class_name"], object),
+        "score": np.array(table["score"], float),
+        "area": np.array(table["area"], object),
+        "crown_m": np.array(table["crown"]),
+        "so_far": np.array([", ".join(states) for states in table["so_far"]], object),
+    }
+    if any(share is not None for share in table["share"]):
+        columns["share"] = np.array(table["share"], float)
+    if any(table["tree_id"]):
+        columns["tree_id"] = np.array(table["tree_id"], object)
+    write_layer(path, shapely.points(table["x"], table["y"]), columns, crs, grid)
+
+
+def write_zone_layer(path: Path, zones: Sequence[Zones], crs: str, grid: Grid) -> None:
+    """Write one polygon a patch."""
+    sizes = [len(zone.outlines) for zone in zones]
+    columns = {
+        "kind": np.repeat(np.array([zone.kind for zone in zones], object), sizes),
+        "patch": np.concatenate([np.arange(1, size + 1, dtype=np.int32) for size in sizes]),
+        "radius_m": np.repeat([float(zone.radius) for zone in zones], sizes),
+        "hectares": np.concatenate([zone.hectares for zone in zones]).round(4),
+        "trees": np.concatenate([zone.trees for zone in zones]).astype(np.int32),
+    }
+    write_layer(path, np.concatenate([zone.outlines for zone in zones]), columns, crs, grid)
+
+
+def write_layer(
+    path: Path, shapes: np.ndarray, columns: dict[str, np.ndarray], crs: str, grid: Grid
+) -> None:
+    """Write a Shapefile in the grid, or GeoJSON."""
+    is_json = path.suffix == ".geojson"
+    target = WGS84 if is_json else grid.wkt
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(_moved(shapes, crs, target)),
+        list(columns.values()),
+        list(columns),
+        driver=_DRIVERS[path.suffix],
+        geometry_type=shapes[0].geom_type if len(shapes) else "Point",
+        crs=target,
+        encoding="UTF-8",
+        layer_options={"COORDINATE_PRECISION": "7"} if is_json else {},
+    )
+
+
+def _moved(shapes: np.ndarray, source: str, target: str) -> np.ndarray:
+    """Outer rings come out anticlockwise, as KML and GeoJSON ask."""
+    return shapely.orient_polygons(reproject_shapes(shapes, source, target))
+
+
+def kml_outline(outline: shapely.Polygon, crs: str) -> str:
+    """Return the coordinates of a polygon's outer ring, as KML spells them."""
+    return _kml_line(_moved(np.array([outline]), crs, WGS84)[0].exterior)
+
+
+def _kml_line(ring: shapely.Geometry) -> str:
+    numbers = shapely.get_coordinates(ring)
+    return ("{:.7f},{:.7f} " * len(numbers)).format(*numbers.ravel().tolist()).rstrip()

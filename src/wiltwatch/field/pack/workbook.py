@@ -1,0 +1,153 @@
+"""trees.xlsx: the list with columns for the crews to fill in, and the counts."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import xlsxwriter
+import xlsxwriter.exceptions
+
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.field.areas import AreaCount
+from wiltwatch.field.pack.stops import Grid, Stop
+from wiltwatch.field.pack.zones import Zones
+from wiltwatch.sheets.vocabulary import CREW_RESULTS, both, say
+from wiltwatch.store.records import STATES
+
+_TO_FILL = ("result", "lab", "date", "note")
+_CHOICES = {"result": CREW_RESULTS, "lab": STATES["lab"]}
+_FORMATS = {
+    "longitude": "0.0000000",
+    "latitude": "0.0000000",
+    "east": "0.00",
+    "north": "0.00",
+    "score": "0.00",
+    "crown (m)": "0.0",
+    "hectares": "0.0000",
+    "imaged": "0%",
+    "accuracy": "0%",
+    "diseased share": "0%",
+    "own label": "@",
+    "trees per imaged hectare": "0.00",
+    "date": "yyyy-mm-dd",
+    "area": "@",
+}
+_WIDTHS = {"class": 20, "result": 18, "lab": 15, "note": 30, "area": 16, "so far": 42}
+_WIDTHS |= {"east": 26, "north": 26, "zones": 22, "patch": 12}
+
+
+def write_workbook(
+    path: Path,
+    stops: list[Stop],
+    shifted: list[Stop] | None,
+    grid: Grid,
+    counts: Sequence[AreaCount],
+    zones: Sequence[Zones],
+) -> None:
+    """Write the workbook. `shifted` are the same stops in GCJ-02, if that was asked for."""
+    try:
+        with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
+            _trees(book, stops, shifted, grid)
+            _sheet(book, "extra", ["longitude", "latitude", "class", *_TO_FILL], [], blank=200)
+            if counts:
+                _areas(book, counts)
+            if zones:
+                _zones(book, zones)
+    except xlsxwriter.exceptions.XlsxFileError as error:
+        raise WiltwatchError(
+            f"{path.name} could not be written ({error}). Check that the disk has room."
+        ) from error
+
+
+def _trees(book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: Grid) -> None:
+    header = ["id", "crew", "order", "class", "area", *_TO_FILL, "longitude", "latitude"]
+    header += [f"east\n{grid.name}", f"north\n{grid.name}", "score", "crown (m)", "so far"]
+    rows: Iterable[tuple[object, ...]] = (
+        (s.id, s.crew, s.order, s.class_name, s.area, None, None, None, None, s.lon, s.lat,
+         s.east, s.north, s.score, s.crown, ", ".join(map(both, s.so_far)))
+        for s in stops
+    )  # fmt: skip
+    if any(stop.share is not None for stop in stops):
+        header += ["diseased share"]
+        rows = ((*row, s.share) for row, s in zip(rows, stops, strict=True))
+    if any(stop.tree_id for stop in stops):
+        header += ["own label"]
+        rows = ((*row, s.tree_id) for row, s in zip(rows, stops, strict=True))
+    if shifted:
+        header += ["longitude\nGCJ-02", "latitude\nGCJ-02"]
+        rows = ((*row, s.lon, s.lat) for row, s in zip(rows, shifted, strict=True))
+    _sheet(book, "list", header, rows)
+
+
+def _areas(book: Any, counts: Sequence[AreaCount]) -> None:
+    classes = sorted({name for count in counts for name in count.by_class})
+    header = ["area", "hectares", "imaged", "trees", *classes, "trees per imaged hectare"]
+    header += ["confirmed", "not found", "extra", "felled", "positive", "negative", "accuracy"]
+    rows, unknown = [], both("not flown")
+    for count in counts:
+        numbers = [count.trees, *(count.by_class.get(name, 0) for name in classes)]
+        tally = count.field
+        rows.append(
+            (count.name, count.hectares, count.imaged_share,
+             *([unknown] * len(numbers) if count.trees is None else numbers),
+             unknown if count.per_hectare is None else count.per_hectare,
+             tally.confirmed, tally.not_found, tally.extra, tally.felled,
+             tally.positive, tally.negative, tally.accuracy)
+        )  # fmt: skip
+    _sheet(book, "areas", header, rows, width=17)
+
+
+def _zones(book: Any, zones: Sequence[Zones]) -> None:
+    rows: list[tuple[object, ...]] = [
+        (both(z.kind), z.radius, both("total"), float(z.hectares.sum()), int(z.trees.sum()))
+        for z in zones
+    ]
+    for zone in zones:
+        patches = enumerate(zip(zone.hectares.tolist(), zone.trees.tolist(), strict=True), 1)
+        rows += [(both(zone.kind), zone.radius, number, *sizes) for number, sizes in patches]
+    _sheet(book, "zones", ["zones", "radius (m)", "patch", "hectares", "trees"], rows)
+
+
+def _sheet(
+    book: Any,
+    name: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    blank: int = 0,
+    width: int = 8,
+) -> None:
+    """Add a table. A heading is a word to translate, then perhaps a line to keep as it is."""
+    sheet, last = book.add_worksheet(both(name)), blank
+    look = {"bold": True, "text_wrap": True, "align": "center", "valign": "top", "bottom": 1}
+    sheet.set_row(0, 66 if any("\n" in heading for heading in header) else 50)
+    for column, heading in enumerate(header):
+        word, *more = heading.split("\n")
+        lines = [*dict.fromkeys([word, say(word, "zh")]), *more]
+        fit = max(width, 14 if word in _FORMATS else 0, min(_columns(say(word, "zh")) + 3, 20))
+        style = book.add_format({"num_format": _FORMATS.get(word, "General"), "align": "center"})
+        sheet.set_column(column, column, _WIDTHS.get(word, fit), style)
+        colour = "#FFF2B3" if word in _TO_FILL else "#E3EBE3"
+        sheet.write_string(
+            0, column, "\n".join(lines), book.add_format(look | {"bg_color": colour})
+        )
+    for last, row in enumerate(rows, 1):
+        for column, cell in enumerate(row):
+            if isinstance(cell, int | float):
+                sheet.write_number(last, column, cell)
+            elif cell:  # never `write`, which would take text for a formula or a link
+                sheet.write_string(last, column, cell)
+    for column, heading in enumerate(header):
+        if heading in _CHOICES and last:
+            choices = [both(state) for state in _CHOICES[heading]]
+            rule = {"validate": "list", "source": choices, "show_error": False}
+            sheet.data_validation(1, column, last, column, rule)
+    sheet.freeze_panes(1, 1)
+    sheet.autofilter(0, 0, last, len(header) - 1)
+    sheet.set_landscape()
+    sheet.fit_to_pages(1, 0)
+    sheet.repeat_rows(0)
+
+
+def _columns(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)

@@ -1,0 +1,1 @@
+"""Read what crews report and record it in the survey."""

@@ -1,0 +1,1 @@
+"""Estimate a survey's accuracy from a random sample."""

@@ -1,0 +1,1 @@
+"""Work on a flight's raw photos that needs no model."""

@@ -1,0 +1,1 @@
+"""Correct the photos' poses from the features that they share."""

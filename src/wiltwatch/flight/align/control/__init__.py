@@ -1,0 +1,1 @@
+"""Ground control points and the files that mark them."""

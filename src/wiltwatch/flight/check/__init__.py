@@ -1,0 +1,1 @@
+"""Check a flight's overlap and coverage."""

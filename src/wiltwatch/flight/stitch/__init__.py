@@ -1,0 +1,1 @@
+"""Blend a flight's photos into a mosaic."""

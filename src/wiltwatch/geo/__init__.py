@@ -1,0 +1,1 @@
+"""Geometry without pixels: coordinate systems, vector files, boxes and routes."""

@@ -1,0 +1,1 @@
+"""GIS vector files and the checks on them."""

@@ -1,0 +1,1 @@
+"""Open, read and write one raster or picture."""

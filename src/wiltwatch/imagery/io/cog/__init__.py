@@ -1,0 +1,1 @@
+"""Write cloud-optimised GeoTIFFs."""

@@ -1,0 +1,1 @@
+"""Read many rasters as one image."""

@@ -1,0 +1,1 @@
+"""Decode a raster in chunks of whole blocks."""

@@ -1,0 +1,1 @@
+"""Sharpen multispectral bands with a panchromatic one."""

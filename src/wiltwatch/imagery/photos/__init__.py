@@ -1,0 +1,1 @@
+"""Drone photos, with their tags, cameras and terrain."""

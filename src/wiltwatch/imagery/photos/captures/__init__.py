@@ -1,0 +1,1 @@
+"""Raw multispectral captures, which have one file for each band."""

@@ -1,0 +1,167 @@
+"""What a camera wrote about a JPEG or TIFF, in EXIF and XMP, read without its pixels."""
+
+import io
+import math
+import re
+import struct
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from xml.parsers import expat
+
+from PIL import ExifTags, JpegImagePlugin, TiffImagePlugin
+
+from wiltwatch.core.limits import MAX_DEPTH
+from wiltwatch.core.threads import WARNING_FILTERS
+from wiltwatch.errors import WiltwatchError
+
+MAX_TAG_BYTES = 16 * 2**20
+MAX_NUMBER = 1e12
+_LISTS = frozenset({"li", "Seq", "Bag", "Alt"})
+_DAMAGE = (SyntaxError, ValueError, TypeError, KeyError, IndexError, OverflowError, struct.error)
+
+
+@dataclass(frozen=True)
+class Tags:
+    """A picture's size as stored, and its tags by name, without their namespaces."""
+
+    path: Path
+    width: int
+    height: int
+    exif: dict[str, object]
+    xmp: dict[str, str]
+    """The items of a list are joined by commas."""
+
+    def text(self, *names: str) -> str:
+        """Return the first of these tags that the picture has, XMP before EXIF, or nothing."""
+        values = (source.get(name) for name in names for source in (self.xmp, self.exif))
+        texts = (value.split("\0")[0].strip() for value in values if isinstance(value, str))
+        return next(filter(None, texts), "")
+
+    def numbers(self, *names: str) -> tuple[float, ...]:
+        """Return the first of these tags that holds only sane numbers, or nothing."""
+        values = (source.get(name) for name in names for source in (self.xmp, self.exif))
+        return next(filter(None, map(to_numbers, values)), ())
+
+    def number(self, *names: str) -> float | None:
+        """Return the first number in these tags."""
+        return next(iter(self.numbers(*names)), None)
+
+    @property
+    def place(self) -> tuple[float, float] | None:
+        """Longitude and latitude. Cameras without a fix write zeros, which count as none."""
+        lon = self.number("GpsLongitude", "GpsLongtitude", "Longitude")
+        lat = self.number("GpsLatitude", "Latitude")
+        if not (lon and lat):
+            lon, lat = self._degrees("GPSLongitude"), self._degrees("GPSLatitude")
+        if lon is None or lat is None or not (lon or lat) or abs(lon) > 180 or abs(lat) > 85:
+            return None
+        return lon, lat
+
+    @property
+    def time(self) -> datetime | None:
+        """When the picture was taken, by the camera's clock."""
+        with suppress(ValueError, OverflowError):
+            time = datetime.strptime(self.text("DateTimeOriginal")[:19], "%Y:%m:%d %H:%M:%S")
+            part = self.text("SubsecTimeOriginal", "SubsecTime")
+            return time + timedelta(seconds=float(f"0.{part}") if part.isdecimal() else 0)
+        return None
+
+    def _degrees(self, name: str) -> float | None:
+        parts, side = self.numbers(name), self.text(f"{name}Ref").upper()[:1]
+        if not parts or not side:
+            return None
+        return sum(part / 60**i for i, part in enumerate(parts[:3])) * (-1 if side in "SW" else 1)
+
+
+def to_numbers(value: object) -> tuple[float, ...]:
+    """Read `+1.5`, `1, 2`, `3/4` or EXIF's numbers. A date before a semicolon is dropped."""
+    if isinstance(value, str):
+        value = tuple(re.split(r"[,\s]+", value.rpartition(";")[2].strip("\0, \t\r\n")))
+    try:
+        numbers = tuple(map(_to_number, value if isinstance(value, tuple) else (value,)))
+    except (ValueError, TypeError, ZeroDivisionError):
+        return ()
+    return numbers if all(math.isfinite(n) and abs(n) < MAX_NUMBER for n in numbers) else ()
+
+
+def _to_number(value: object) -> float:
+    above, _, below = value.partition("/") if isinstance(value, str) else (value, "", "")
+    return float(above) / float(below or 1)  # type: ignore[arg-type]
+
+
+def read_tags(path: Path) -> Tags:
+    """Read a JPEG's or TIFF's tags."""
+    try:
+        with _Header(io.FileIO(path)) as file, WARNING_FILTERS, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of each damaged tag, and skips it
+            is_jpeg = file.peek(2)[:2] == b"\xff\xd8"
+            kind = JpegImagePlugin.JpegImageFile if is_jpeg else TiffImagePlugin.TiffImageFile
+            picture = kind(file)
+            # Taken first, since `getexif` fails on XMP that a TIFF stores as text.
+            packet = picture.info.pop("xmp", b"")
+            exif = picture.getexif()
+            named = {ExifTags.TAGS.get(key, ""): value for key, value in exif.items()}
+            for folder, names in (
+                (ExifTags.IFD.Exif, ExifTags.TAGS),
+                (ExifTags.IFD.GPSInfo, ExifTags.GPSTAGS),
+            ):
+                named |= {names.get(key, ""): value for key, value in exif.get_ifd(folder).items()}
+            size = picture.size if is_jpeg else (named["ImageWidth"], named["ImageLength"])
+            packet = packet.encode() if isinstance(packet, str) else packet
+            xmp = parse_xmp(packet) if isinstance(packet, bytes) else {}
+    except (OSError, *_DAMAGE) as error:
+        raise WiltwatchError(
+            f"{path} cannot be read as a JPEG or TIFF photo ({error}). Copy it again, or remove it."
+        ) from error
+    return Tags(path, int(size[0]), int(size[1]), named, xmp)
+
+
+def parse_xmp(packet: bytes) -> dict[str, str]:
+    """Return properties written as attributes or elements; of broken XML, those before the break.
+
+    The first of two with one name wins. Namespaces are not resolved, as cameras omit some.
+    """
+    found: dict[str, str] = {}
+    open_elements: list[tuple[str, list[str]]] = []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if len(open_elements) >= MAX_DEPTH:
+            raise ValueError(f"its XMP nests more than {MAX_DEPTH} deep")
+        for name, value in attributes.items():
+            if not name.startswith("xmlns"):
+                found.setdefault(name.rpartition(":")[2], value)
+        open_elements.append((tag.rpartition(":")[2], []))
+
+    def end(_: str) -> None:
+        name, parts = open_elements.pop()
+        text = "".join(parts).strip(", \t\r\n")
+        if name in _LISTS and open_elements:
+            open_elements[-1][1].append(text + ",")
+        elif text:
+            found.setdefault(name, text)
+
+    def refuse(*_: object) -> None:
+        raise ValueError("its XMP declares a document type")
+
+    parser = expat.ParserCreate("utf-8")
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = lambda text: open_elements[-1][1].append(text.strip("\r\n"))
+    parser.StartDoctypeDeclHandler = refuse
+    with suppress(expat.ExpatError):
+        parser.Parse(packet.decode(errors="replace").replace("\0", "").strip(), True)
+    return found
+
+
+class _Header(io.BufferedReader):
+    """A file that gives out no more bytes than any photo's tags take."""
+
+    left = MAX_TAG_BYTES
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.left -= max(size or 0, 16)  # tiny reads count for more, to bound the time too
+        if self.left < 0:
+            raise ValueError(f"its tags take more than {MAX_TAG_BYTES >> 20} MB")
+        return super().read(size)

@@ -1,0 +1,1 @@
+"""Read satellite products as they are delivered."""

@@ -1,0 +1,1 @@
+"""Band names, vegetation indices and the scaling of values."""

@@ -1,0 +1,1 @@
+"""Video frames and the routes along which they were filmed."""

@@ -1,0 +1,1 @@
+"""Builds of a model for edge devices."""

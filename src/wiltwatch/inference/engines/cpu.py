@@ -1,0 +1,81 @@
+"""The base install's engine: a model's ONNX, or a build of it, on OpenVINO."""
+
+import os
+import threading
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from wiltwatch.core.threads import cores
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.inference.builds.build import IR, IR_WEIGHTS
+from wiltwatch.inference.card import ONNX, Model
+from wiltwatch.inference.decode import cell_centres
+from wiltwatch.inference.engines.exported import OnnxEngine
+from wiltwatch.inference.engines.runtime import openvino
+from wiltwatch.inference.scan_ops import accelerate
+
+_SHAPES_KEPT = 16
+
+
+class CpuEngine(OnnxEngine):
+    """Compiles once for each image size. Computes in bfloat16 where the CPU has it."""
+
+    def __init__(self, model: Model, workers: int, exact: bool = False) -> None:
+        """`exact` asks for float32 on every CPU."""
+        super().__init__(model)
+        names = (IR, IR_WEIGHTS) if self._build and self._build.format == "openvino" else (ONNX,)
+        self._paths, self._core = [model.file(name) for name in names], openvino.Core()
+        self._threads = max(1, cores() // workers)
+        self._network: Any = None
+        self._warm = False
+        # OpenVINO prefers bfloat16 even where oneDNN has been told to keep to older instructions.
+        preferred = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT")
+        fast = preferred == openvino.Type.bf16 and not (exact or "ONEDNN_MAX_CPU_ISA" in os.environ)
+        self.name = f"OpenVINO {'int8' if self._int8 else 'bfloat16' if fast else 'float32'}"
+        self._config = {
+            "INFERENCE_PRECISION_HINT": "bf16" if fast else "f32",
+            "NUM_STREAMS": workers,
+            "INFERENCE_NUM_THREADS": cores(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._compiled = lru_cache(_SHAPES_KEPT)(self._compile)
+        self._lock = threading.Lock()
+
+    def _infer(self, batch: np.ndarray) -> Any:
+        with self._lock:
+            compiled, idle = self._compiled(*batch.shape[:3], batch.dtype)
+            request = idle.pop() if idle else compiled.create_infer_request()
+            infer = partial(request.infer, [batch], share_inputs=True)
+            # OpenVINO's bindings can deadlock if two threads pass them their first arrays at once.
+            outputs = None if self._warm else infer()
+            self._warm = True
+        outputs = outputs or infer()
+        idle.append(request)
+        return outputs
+
+    def _compile(self, count: int, height: int, width: int, dtype: np.dtype) -> tuple[Any, list]:
+        card, classes = self._card, len(self._card.classes)
+        if card.task == "detect":
+            shape = [count, len(cell_centres(height, width, card.strides)), classes]
+        else:
+            shape = [count, classes, height, width] if card.task == "segment" else [count, classes]
+        try:
+            # From bytes, so that the file cannot name other files as its weights.
+            files = (path.read_bytes() for path in self._paths)
+            self._network = self._network or self._core.read_model(*files)
+            network = self._network.clone()
+            network.reshape([count, len(card.bands), height, width])
+            if list(network.output("scores").shape) != shape:
+                raise RuntimeError("its outputs do not fit the card's classes and strides")
+            steps = openvino.preprocess.PrePostProcessor(accelerate(network, threads=self._threads))
+            steps.input().tensor().set_element_type(openvino.Type(dtype))
+            steps.input().tensor().set_layout(openvino.Layout("NHWC"))
+            steps.input().model().set_layout(openvino.Layout("NCHW"))
+            return self._core.compile_model(steps.build(), "CPU", self._config), []
+        except RuntimeError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise WiltwatchError(
+                f"{self._paths[0]} cannot be run: {cause}. Copy the whole model folder again."
+            ) from error

@@ -1,0 +1,1 @@
+"""The selective scan's loops for the CPU and the GPU."""

@@ -1,0 +1,1 @@
+"""The headings and cells that people type in sheets."""

@@ -1,0 +1,1 @@
+"""What the surveys of mosaics, photos and video share."""

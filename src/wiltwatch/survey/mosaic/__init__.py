@@ -1,0 +1,1 @@
+"""Survey an orthomosaic or a satellite scene window by window."""

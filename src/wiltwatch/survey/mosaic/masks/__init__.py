@@ -1,0 +1,1 @@
+"""Turn a mask model's output into crowns and verdicts."""

@@ -1,0 +1,1 @@
+"""Survey raw photos and join the views of each tree."""

@@ -1,0 +1,1 @@
+"""Track, count and place the plants in a video."""

@@ -1,0 +1,1 @@
+"""Train a grid of settings over seeds and folds."""

@@ -1,0 +1,1 @@
+"""Add generated plants of a rare class to training tiles."""

@@ -1,0 +1,1 @@
+"""The report, which is one HTML file."""
