@@ -9,10 +9,10 @@ from rasters import CRS, placed
 from wiltwatch.core.threads import in_threads
 from wiltwatch.imagery.io.cog import layout
 from wiltwatch.imagery.io.cog import writer as cog_module
-from wiltwatch.imagery.io.cog.writer import Grid, write_cog
+from wiltwatch.imagery.io.cog.writer import RasterGrid, write_cog
 
 HEIGHT, WIDTH = 600, 1100
-GRID = Grid(WIDTH, HEIGHT, rasterio.CRS.from_string(CRS), placed())
+GRID = RasterGrid(WIDTH, HEIGHT, rasterio.CRS.from_string(CRS), placed())
 NOISE = np.random.default_rng(0).integers(1, 120, (HEIGHT, WIDTH, 5))
 FLOWN = np.add.outer(np.arange(HEIGHT), np.arange(WIDTH)) < 1301
 
@@ -92,7 +92,7 @@ def test_classes_are_never_averaged(tmp_path, resampling, expected):
     classes = np.tile([[0, 2, 9, 9, 9, 9], [2, 1, 9, 1, 9, 9]], (300, 100))
     path, options = tmp_path / "a.tif", {"colours": {2: (200, 0, 9)}, "resampling": resampling}
     with write_cog(
-        path, Grid(600, 600, GRID.crs, placed()), ["a"], "B", nodata=9, **options
+        path, RasterGrid(600, 600, GRID.crs, placed()), ["a"], "B", nodata=9, **options
     ) as cog:
         cog.write(0, 0, classes)
     with rasterio.open(path, overview_level=0) as file:

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wiltwatch import WiltwatchError
-from wiltwatch.imagery.spectral.scaling import Spectra
+from wiltwatch.imagery.spectral.scaling import BandScaling
 
 COUNTS = np.random.default_rng(0).integers((300, 2000), (1500, 6000), (500, 2)).astype(np.uint16)
-SPECTRA = Spectra.fit(COUNTS, ("red", "nir"), ("nir", "savi"))
+SPECTRA = BandScaling.fit(COUNTS, ("red", "nir"), ("nir", "savi"))
 
 
 def test_inputs_keep_their_depth_and_empty_ground_is_zero():
@@ -22,7 +22,7 @@ def test_inputs_keep_their_depth_and_empty_ground_is_zero():
 
 @given(st.lists(st.tuples(st.integers(0, 65535), st.integers(0, 65535)), min_size=1, max_size=9))
 def test_inputs_are_finite_and_in_range(values):
-    inputs = Spectra.fit(COUNTS, ("red", "nir"), ("nir/r", "ndvi")).derive(np.uint16([values]))
+    inputs = BandScaling.fit(COUNTS, ("red", "nir"), ("nir/r", "ndvi")).derive(np.uint16([values]))
     assert inputs.shape == (1, len(values), 2) and ((inputs >= 0) & (inputs <= 255)).all()
 
 

@@ -19,7 +19,7 @@ from wiltwatch.api.predict import predict_images
 from wiltwatch.cli.convert import convert
 from wiltwatch.core.progress import silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.builds.pictures import Pictures
+from wiltwatch.evaluation.builds.pictures import BuildPictures
 from wiltwatch.geo.boxes import Detections
 from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference import engine
@@ -218,7 +218,7 @@ def test_a_build_that_disagrees_is_refused(tiles, tmp_path, monkeypatch):
 
 def test_val_and_test_are_never_calibrated_on(tiles):
     def find(dataset, folder):
-        found = Pictures.find(load_model().card, dataset, folder, None, None, silent)
+        found = BuildPictures.find(load_model().card, dataset, folder, None, None, silent)
         return ["".join(sorted(p.stem for p in part)) for part in (found.calibration, found.checks)]
 
     assert find(tiles, None) == find(tiles, tiles) == ["012", "345"]

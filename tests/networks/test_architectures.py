@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.decode import cell_centres
-from wiltwatch.networks.attention import ChannelThenSpace, Coordinate
+from wiltwatch.networks.attention import CBAM, CoordinateAttention
 from wiltwatch.networks.blocks import C3, PyramidPooling
 from wiltwatch.networks.heads import COCO_ANCHORS, AnchorHead, BinnedHead
 from wiltwatch.networks.mamba import Mamba
@@ -62,9 +62,9 @@ def test_every_parameter_learns_in_half_precision(build, options):
 
 def test_attention_sits_where_the_papers_put_it():
     *_, attention, last = YoloV5s(1, attention="CA").backbone[-1]
-    assert (type(attention), type(last)) == (Coordinate, C3)
+    assert (type(attention), type(last)) == (CoordinateAttention, C3)
     counts = [
-        sum(isinstance(m, ChannelThenSpace) for m in YoloV5sHybrid(1, "hybrid", links).modules())
+        sum(isinstance(m, CBAM) for m in YoloV5sHybrid(1, "hybrid", links).modules())
         for links in (False, True)
     ]
     assert counts == [3, 3 + 7]

@@ -26,10 +26,10 @@ posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and limi
 SIGNALLED = """
 import os, pathlib, sys
 from wiltwatch.cli.main import main
-from wiltwatch.survey.common.resume import Journal
+from wiltwatch.survey.common.resume import ResumeLog
 number, step, nth = sys.argv[1:4]
 del sys.argv[1:4]
-owner, name = (Journal, "put") if step == "window" else (pathlib.Path, step)
+owner, name = (ResumeLog, "put") if step == "window" else (pathlib.Path, step)
 real, seen = getattr(owner, name), []
 def counted(self, *args, **options):
     result = real(self, *args, **options)

@@ -26,7 +26,7 @@ from wiltwatch.api.results import import_results
 from wiltwatch.cli.main import app
 from wiltwatch.field.crown_file import CrownSettings
 from wiltwatch.imagery.mosaic.reader import open_mosaic
-from wiltwatch.imagery.spectral.scaling import Spectra
+from wiltwatch.imagery.spectral.scaling import BandScaling
 from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
@@ -299,7 +299,7 @@ def test_bands_and_indices_are_derived_and_other_units_refused(tmp_path):
         [np.where(sick, 1500, 4500), np.full(sick.shape, 900), np.full(sick.shape, 500)]
     )
     sources = {"red": (300, 500, 900), "nir": (1000, 4000, 6000)}
-    spectra = Spectra(sources, 10_000, {"ndvi": (0, 1), "red": (0, 1000)})
+    spectra = BandScaling(sources, 10_000, {"ndvi": (0, 1), "red": (0, 1000)})
     colours = {"sick": (0.5 * 255, 127)}
     model = toy_model(
         tmp_path / "m",
@@ -321,7 +321,7 @@ def test_bands_and_indices_are_derived_and_other_units_refused(tmp_path):
 def test_a_detector_takes_its_bands_at_full_depth(tmp_path):
     card, folder = load_model().card, tmp_path / "m"
     shutil.copytree(load_model().folder, folder)
-    spectra = Spectra(
+    spectra = BandScaling(
         dict.fromkeys(card.bands, (200, 1400, 3600)), 4095, dict.fromkeys(card.bands, (0, 4080))
     )
     msgspec.structs.replace(card, spectra=spectra).write(folder)

@@ -27,7 +27,7 @@ from wiltwatch.flight.align.refine import RefinedFlight
 from wiltwatch.geo.boxes import Detections, centres, match
 from wiltwatch.imagery.photos.camera import Camera, Pose
 from wiltwatch.imagery.photos.flight import Photo
-from wiltwatch.imagery.spectral.scaling import Spectra
+from wiltwatch.imagery.spectral.scaling import BandScaling
 from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import load_model
 from wiltwatch.survey.photos import cache
@@ -204,7 +204,7 @@ def test_a_detector_of_other_bands_reads_raw_captures(shared_data, photos, tmp_p
 
     def infrared(white):
         bands = ("nir", "red", "green")
-        spectra = Spectra(
+        spectra = BandScaling(
             sources=dict.fromkeys(bands, (white / 50, white / 5, white)),
             white=white,
             ranges=dict.fromkeys(bands, (0, white)),

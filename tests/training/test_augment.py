@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from wiltwatch.datasets.records import Sample
 from wiltwatch.inference.card import Card
 from wiltwatch.training import augment
-from wiltwatch.training.batches import Pictures, box_batch
+from wiltwatch.training.batches import TrainingPictures, box_batch
 from wiltwatch.training.settings import Augmentation
 
 seeds = st.integers(0, 10**6)
@@ -23,7 +23,7 @@ def test_boxes_follow_their_pixels(tmp_path):
         architecture="mobile", classes=["a"], scale=0.75, box_pixels=(1, 2, 3), strides=(8,),
         multiple=16,
     )  # fmt: skip
-    pictures, checked = Pictures.inputs([sample], card, torch.device("cpu")), 0
+    pictures, checked = TrainingPictures.inputs([sample], card, torch.device("cpu")), 0
     for seed in range(10):
         strength = Augmentation(**vars(NONE) | {"zoom": 0.3, "rotate": 1, "flip": True})
         batch = box_batch(np.random.default_rng(seed), pictures, [0] * 4, 128, strength)

@@ -31,7 +31,7 @@ from wiltwatch.datasets.records import UNLABELLED
 from wiltwatch.inference.card import load_model
 from wiltwatch.networks.catalogue import create_network
 from wiltwatch.networks.inputs import change_bands
-from wiltwatch.training.batches import Pictures, mask_batch
+from wiltwatch.training.batches import TrainingPictures, mask_batch
 from wiltwatch.training.classification import label_shuffle
 from wiltwatch.training.folds import with_other_train
 from wiltwatch.training.plan import make_plan
@@ -154,10 +154,12 @@ def test_a_detector_takes_bands_and_indices(tmp_path):
 def test_masks_follow_their_pixels(masks):
     data = read_for_training(masks, (), silent)
     card = make_plan(replace(MASKS, inputs=("ndvi",), scale=0.75), data).card
-    pictures = Pictures.inputs(data.splits["train"], card, torch.device("cpu"))
+    pictures = TrainingPictures.inputs(data.splits["train"], card, torch.device("cpu"))
     strength = Augmentation(rotate=1, mosaic=1, cast=0, noise=0, blur=0, sharpen=0)
     rng = np.random.default_rng(0)
-    images, labels = mask_batch(rng, pictures, Pictures.masks(pictures), [0, 1, 2, 3], 64, strength)
+    images, labels = mask_batch(
+        rng, pictures, TrainingPictures.masks(pictures), [0, 1, 2, 3], 64, strength
+    )
     assert ((images[:, 0] > 60) == (labels > 0)).float().mean() > 0.95
     assert 0.1 < (labels > 0).float().mean() < 0.5
 

@@ -19,7 +19,7 @@ from wiltwatch.cli.main import app
 from wiltwatch.store.records import Areas, Event
 from wiltwatch.store.survey import open_survey
 from wiltwatch.web.report.map import Map, hot_spots
-from wiltwatch.web.review.decisions import Judge, Sample, decide
+from wiltwatch.web.review.decisions import DrawSample, Judge, decide
 
 
 class Report(HTMLParser):
@@ -98,7 +98,7 @@ def test_changes_and_spread(tmp_path):
 
 def test_sample_figures_reach_the_report_and_the_command(folder):
     with open_survey(folder) as survey:
-        decide(survey, Sample(10, 10))
+        decide(survey, DrawSample(10, 10))
         for tree in range(1, 6):
             decide(survey, Judge(tree, "rejected" if tree == 2 else "accepted"))
     text = Report(folder).text

@@ -10,7 +10,7 @@ from web.surveys import CORNER_PLOT, RED, UNSEEN, box, make_survey
 from wiltwatch.field.sampling.estimates import corrected_count, recall, share_real, total_missed
 from wiltwatch.field.sampling.sample import accuracy, draw_sample
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.review.decisions import Add, Judge, Sample, Search, Threshold, Undo, decide
+from wiltwatch.web.review.decisions import Add, DrawSample, Judge, Search, Threshold, Undo, decide
 
 ROUNDS = 2000
 FORESTS = {
@@ -82,7 +82,7 @@ def test_estimates_are_ordered_and_possible(real, false, counts, unseen):
 
 def test_a_full_sample_counts_what_is_painted(folder):
     with open_survey(folder) as survey:
-        decide(survey, Sample(10, 10))
+        decide(survey, DrawSample(10, 10))
         plots = [[CORNER_PLOT[0] + x, CORNER_PLOT[1] - y] for x in range(4) for y in range(4)]
         for tree, real in enumerate([True, False, True, True], 1):
             decide(survey, Judge(tree, "accepted" if real else "rejected"))
@@ -101,7 +101,7 @@ def test_a_full_sample_counts_what_is_painted(folder):
 
 def test_missed_trees_are_scaled_up_from_the_drawn_plots(tmp_path):
     with open_survey(make_survey(tmp_path / "s", [(20, 20, "red", 0.9, RED)])) as survey:
-        drawn = decide(survey, Sample(10, 10))[0].details["plots"]
+        drawn = decide(survey, DrawSample(10, 10))[0].details["plots"]
         decide(survey, Judge(1, "accepted"))
         for x, y in np.ndindex(4, 4):  # two missed trees in every plot, drawn or not
             for offset in (5, 40):
@@ -120,9 +120,9 @@ def test_a_larger_sample_holds_the_smaller_and_cannot_be_redrawn(tmp_path):
         ]
         assert max(drawn) <= 241  # the last to pass the threshold
         assert stats.kstest(drawn, stats.uniform(0.5, 241).cdf).pvalue > 0.01
-        small = decide(survey, Sample(20, 10))[0]
+        small = decide(survey, DrawSample(20, 10))[0]
         decide(survey, Undo(small.batch))
-        large = decide(survey, Sample(50, 14))[0].details
+        large = decide(survey, DrawSample(50, 14))[0].details
     assert (large["trees"][:20], large["plots"][:10]) == (
         small.details["trees"],
         small.details["plots"],

@@ -14,7 +14,7 @@ from wiltwatch.core.files import as_paths, require_new_file, staged_folder
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.cog.writer import Grid, write_cog
+from wiltwatch.imagery.io.cog.writer import RasterGrid, write_cog
 from wiltwatch.imagery.mosaic import calculator
 from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Files
 from wiltwatch.imagery.mosaic.discover import gather_one
@@ -186,7 +186,7 @@ def _write_capture(files: list[Path], path: Path) -> BandFiles:
 
     capture = read_capture(files)
     height, width = capture.pixels.shape[:2]
-    with write_cog(path, Grid(width, height), capture.bands, "float32", nodata=np.nan) as cog:
+    with write_cog(path, RasterGrid(width, height), capture.bands, "float32", nodata=np.nan) as cog:
         cog.write(0, 0, capture.pixels)
     loose = ", ".join(capture.unaligned)
     note = f"{path.name}: too little detail to match {loose}, so the camera's calibration was used."

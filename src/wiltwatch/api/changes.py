@@ -25,7 +25,7 @@ _PICTURES_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SurveyChanges:
     """What `compare_surveys` found and where it is."""
 
     folder: Path
@@ -42,7 +42,7 @@ def compare_surveys(
     shift: tuple[float, float] | None = None,
     stages: Sequence[str] | None = None,
     progress: Progress = silent,
-) -> Comparison:
+) -> SurveyChanges:
     """Write a survey with the new one's imagery and the old one's ids and results.
 
     Args:
@@ -83,7 +83,7 @@ def compare_surveys(
                 write_spread(staged / "spread.csv", result, trees := result.trees())
                 summary = change_summary(result, trees)
     assert summary
-    return Comparison(folder, summary, notes)
+    return SurveyChanges(folder, summary, notes)
 
 
 def _check(old: Survey, new: Survey) -> None:

@@ -18,7 +18,7 @@ from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.compare.plots import PICTURES, write_pictures
 from wiltwatch.evaluation.compare.predictions import read_predictions
-from wiltwatch.evaluation.compare.rows import Comparison, cautions, compare_trials
+from wiltwatch.evaluation.compare.rows import ModelComparison, cautions, compare_trials
 from wiltwatch.evaluation.compare.tables import REPORT, write_tables
 from wiltwatch.evaluation.strata import find_strata
 from wiltwatch.evaluation.trials import Scored, Trial, make_trial, model_trial
@@ -30,7 +30,7 @@ from wiltwatch.training.folds import make_folds, pooled
 from wiltwatch.training.settings import TrainSettings
 
 if TYPE_CHECKING:
-    from wiltwatch.training.experiments.runs import Run
+    from wiltwatch.training.experiments.runs import ExperimentRun
 
 MARKER = "experiment.json"
 
@@ -56,7 +56,7 @@ def compare_models(
     split: str = "val",
     baseline: str | None = None,
     progress: Progress = silent,
-) -> Comparison:
+) -> ModelComparison:
     """Train what the grid still lacks, score every row, and write the tables to `output/split`.
 
     Args:
@@ -117,7 +117,7 @@ def compare_models(
     rows = compare_trials(trials, groups, strata, data.resolution, progress)
     meanings = {stratum.name: stratum.meaning for stratum in strata}
     notes = failures + cautions(rows, split)
-    comparison = Comparison(
+    comparison = ModelComparison(
         split, len(samples), len(set(numbers)), rows, meanings, notes, data.task
     )
     progress("Drawing", 0, 1)
@@ -202,7 +202,7 @@ def _foreign_trials(files: Sequence[Predictions], data: Dataset, split: str) -> 
 
 
 def _train(
-    runs: Mapping[str, Sequence["Run"]], split: str, progress: Progress
+    runs: Mapping[str, Sequence["ExperimentRun"]], split: str, progress: Progress
 ) -> tuple[dict[str, list[Scored]], list[str]]:
     """A row whose training fails, as at too high a rate, does not stop the others."""
     trials, failures = {}, []

@@ -13,8 +13,8 @@ from wiltwatch.api.evaluate import evaluate_model
 from wiltwatch.core.files import staged_folder
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.builds.pictures import Pictures
-from wiltwatch.evaluation.builds.runs import Run, agreement, run_model, same_outputs
+from wiltwatch.evaluation.builds.pictures import BuildPictures
+from wiltwatch.evaluation.builds.runs import BuildRun, agreement, run_model, same_outputs
 from wiltwatch.inference.builds.build import IR, IR_WEIGHTS, Build, Format, read_build
 from wiltwatch.inference.builds.write import write_build
 from wiltwatch.inference.card import ONNX, Card, Model, load_model
@@ -99,13 +99,13 @@ def convert_model(
     wanted, notes = _formats(formats, calibrated=bool(dataset or pictures))
     with staged_folder(output) as staged:
         places = (Path(place) if place else None for place in (dataset, pictures))
-        given = Pictures.find(card, next(places), next(places), resolution, bands, progress)
+        given = BuildPictures.find(card, next(places), next(places), resolution, bands, progress)
         width, height = _size(card, size, given)
         images = given.for_checks(width, height)
         timed = Build("onnx", width, height).pad(card, images[0][:height, :width])
         metric = None
 
-        def measure(name: str, subject: Model) -> tuple[BuildFigures, Run]:
+        def measure(name: str, subject: Model) -> tuple[BuildFigures, BuildRun]:
             nonlocal metric
             run, accuracy = run_model(subject, images, timed), None
             if dataset and given.has_val:
@@ -171,7 +171,7 @@ def _formats(asked: Sequence[str] | None, calibrated: bool) -> tuple[list[Format
     return [name for name in FORMATS if name in names and name not in blocked], notes
 
 
-def _size(card: Card, size: int | tuple[int, int] | None, given: Pictures) -> tuple[int, int]:
+def _size(card: Card, size: int | tuple[int, int] | None, given: BuildPictures) -> tuple[int, int]:
     sides = (size, size) if isinstance(size, int) else size
     if card.chip:
         if sides not in (None, (card.chip, card.chip)):

@@ -99,7 +99,7 @@ def cut_dataset(
     # Imported here, so that checking and splitting need no GIS library.
     from wiltwatch.datasets.cut.chips import POINT_METRES, cut_chips
     from wiltwatch.datasets.cut.crowns import UNTESTED, to_area, to_crowns
-    from wiltwatch.datasets.cut.grid import Tiling
+    from wiltwatch.datasets.cut.grid import CutSettings
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.geo.vectors.files import read_features
     from wiltwatch.imagery.mosaic.reader import open_mosaic
@@ -109,7 +109,7 @@ def cut_dataset(
     check_resolution(resolution)
     task = task or ("segment" if results else "detect")
     _check_options(task, labels, results, area=area, crown=crown, named=class_field or class_name)
-    tiling = Tiling(
+    tiling = CutSettings(
         TILES[task] if tile is None else tile, block, background, split.split_shares(ratio), seed
     )
     opened = partial(open_mosaic, bands=bands, crs=crs, terrain=terrain)
@@ -205,7 +205,7 @@ def cut_survey(
     the model's training pictures, or the imagery's if that is coarser. The other arguments are
     those of `cut_dataset`.
     """
-    from wiltwatch.datasets.cut.grid import Tiling
+    from wiltwatch.datasets.cut.grid import CutSettings
     from wiltwatch.datasets.cut.reviewed import reviewed_labels
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.field.sampling.plots import searched_ground
@@ -213,7 +213,10 @@ def cut_survey(
     from wiltwatch.survey.common.imagery_links import open_imagery
 
     check_resolution(resolution)
-    tiling, output = Tiling(tile, block, background, split.split_shares(ratio), seed), Path(output)
+    tiling, output = (
+        CutSettings(tile, block, background, split.split_shares(ratio), seed),
+        Path(output),
+    )
     with open_survey(survey) as source, staged_folder(output) as staged:
         card = (source.settings.get("model") or {}).get("card", {})
         if (task := card.get("task", "detect")) != "detect":

@@ -8,8 +8,8 @@ from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.pack.stops import choose_grid
 from wiltwatch.field.results.match import Positions, place
-from wiltwatch.field.results.parse import Report, understand
-from wiltwatch.field.results.read import Row, read_rows
+from wiltwatch.field.results.parse import CrewReport, understand
+from wiltwatch.field.results.read import ResultRow, read_rows
 from wiltwatch.field.results.record import Outcome, batches_from, to_events
 from wiltwatch.sheets.cells import Unreadable, read_result
 from wiltwatch.store.records import Event
@@ -119,8 +119,8 @@ def _record(survey: Survey, events: list[Event]) -> None:
 
 
 def _understand(
-    path: Path, rows: list[Row], default: frozenset[str]
-) -> tuple[list[Report], dict[str, str]]:
+    path: Path, rows: list[ResultRow], default: frozenset[str]
+) -> tuple[list[CrewReport], dict[str, str]]:
     reports, problems = [], {}
     for row in rows:
         try:
@@ -136,7 +136,7 @@ def _understand(
     return reports, problems
 
 
-def _notes(outcome: Outcome, reports: list[Report]) -> list[str]:
+def _notes(outcome: Outcome, reports: list[CrewReport]) -> list[str]:
     notes = []
     for ids, remark in (
         (outcome.overtaken, "have a later result, which stays"),

@@ -18,13 +18,13 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.boxes import Window
 from wiltwatch.imagery.io.cog.writer import BLOCK, write_cog
 from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES
-from wiltwatch.imagery.pansharpen.pair import Pair
+from wiltwatch.imagery.pansharpen.pair import PanPair
 from wiltwatch.imagery.pansharpen.resample import Layer
 from wiltwatch.imagery.satellite.clouds import cover, estimate_clouds
 from wiltwatch.imagery.satellite.delivery import open_image
 from wiltwatch.imagery.satellite.detect import ARCHIVE, find_products, is_product, open_product
 from wiltwatch.imagery.satellite.product import ESTIMATED
-from wiltwatch.imagery.satellite.rpc import Camera
+from wiltwatch.imagery.satellite.rpc import RpcModel
 from wiltwatch.imagery.spectral.names import ALPHA, name_bands
 
 MAX_BANDS = 32
@@ -111,7 +111,7 @@ def pansharpen(
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_room_for_strips(pan, colour)))
         cameras = _cameras(stack, paths, (pan, colour), Path(terrain) if terrain else None)
         layer = Layer(paths[-1], colour, list(names), cameras[1])
-        pair = Pair.align(Layer(paths[0], pan, [1], cameras[0]), layer)
+        pair = PanPair.align(Layer(paths[0], pan, [1], cameras[0]), layer)
         sharpener = Sharpener.learn(pair, method, register)
         pair, grid = sharpener.pair, pair.grid
         windows = [
@@ -192,7 +192,7 @@ def _room_for_strips(pan: DatasetReader, colour: DatasetReader) -> int:
 
 def _cameras(
     stack: ExitStack, paths: list[Path], files: Sequence[DatasetReader], terrain: Path | None
-) -> list[Camera | None]:
+) -> list[RpcModel | None]:
     """An image lies by its RPCs if it has no other place, or if its partner has none."""
     placed = [bool(file.crs) and not file.transform.is_identity for file in files]
     for path, file, on_map in zip((paths[0], paths[-1]), files, placed, strict=True):
@@ -204,6 +204,6 @@ def _cameras(
     if terrain and all(placed):
         raise WiltwatchError(f"{paths[-1]} already lies on a map. Leave out --terrain.")
     return [
-        stack.enter_context(Camera(file, terrain)) if file.rpcs and not all(placed) else None
+        stack.enter_context(RpcModel(file, terrain)) if file.rpcs and not all(placed) else None
         for file in files
     ]

@@ -21,7 +21,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import picture_bands, read_bands
 from wiltwatch.imagery.spectral.indices import find_index
 from wiltwatch.imagery.spectral.names import ALPHA, band_name
-from wiltwatch.imagery.spectral.scaling import Spectra, imaged_values, sources_of
+from wiltwatch.imagery.spectral.scaling import BandScaling, imaged_values, sources_of
 
 _INDICES = ("ndvi", "gndvi", "savi", "ndre", "nir-r", "g/r", "nir/r", "rgri")
 
@@ -167,7 +167,7 @@ def _class_names(dataset: Dataset, wanted: Sequence[str] | None) -> dict[int, st
 def _white(samples: list[Sample], bands: list[str]) -> float:
     few = samples[:: len(samples) // 16 + 1]
     values = np.vstack([imaged_values(read_bands(s.image, bands, s.bands)) for s in few])
-    return Spectra.fit(values, bands, bands).white if len(values) else 1.0
+    return BandScaling.fit(values, bands, bands).white if len(values) else 1.0
 
 
 def _write_rest(

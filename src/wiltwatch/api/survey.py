@@ -33,7 +33,7 @@ from wiltwatch.survey.common.resume import job_key
 from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic.boxes import BoxPlan
 from wiltwatch.survey.mosaic.run import run_plan
-from wiltwatch.survey.mosaic.windows import Plan
+from wiltwatch.survey.mosaic.windows import WindowPlan
 
 if TYPE_CHECKING:
     from wiltwatch.field.area_file import AreaFile
@@ -156,7 +156,7 @@ def _plan(
     threshold: float,
     crowns: "CrownSettings | str | Path | None",
     ground: shapely.Geometry,
-) -> Plan:
+) -> WindowPlan:
     """A detector's survey does not wait for the other plans' imports."""
     card, fixed = model.card, fixed_size(model)
     if card.task == "detect":

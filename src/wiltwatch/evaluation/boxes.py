@@ -14,7 +14,7 @@ from wiltwatch.inference.pictures import detect_files
 
 
 @dataclass(frozen=True)
-class Report:
+class BoxReport:
     """The figures. Precision, recall and F1 are at `threshold` and IoU 0.5."""
 
     split: str
@@ -38,7 +38,7 @@ class Report:
 class Evaluation:
     """A report with what lies behind it."""
 
-    report: Report
+    report: BoxReport
     classes: list[str]
     found: list[Detections]
     matches: Matches
@@ -65,7 +65,7 @@ def evaluate(
     counts, misses, alarms = confusions(found, samples, len(classes), threshold)
     metres = resolution or model.card.resolution
     pixels = np.sum([sample.width * sample.height for sample in samples], dtype=float)
-    report = Report(
+    report = BoxReport(
         split=split,
         pictures=len(samples),
         threshold=threshold,

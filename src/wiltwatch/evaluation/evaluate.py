@@ -8,13 +8,13 @@ from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.classes import with_classes
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.boxes import Report, evaluate
+from wiltwatch.evaluation.boxes import BoxReport, evaluate
 from wiltwatch.evaluation.chips import CHIP_THRESHOLD, ChipReport, chip_pairs, chip_report
 from wiltwatch.evaluation.masks import MaskReport, choose_threshold, count_masks, mask_report
 from wiltwatch.inference.card import Model
 from wiltwatch.tasks import LABELS
 
-AnyReport = Report | MaskReport | ChipReport
+AnyReport = BoxReport | MaskReport | ChipReport
 
 
 def for_model(dataset: Dataset, model: Model) -> Dataset:

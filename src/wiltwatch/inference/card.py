@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
-from wiltwatch.imagery.spectral.scaling import Spectra
+from wiltwatch.imagery.spectral.scaling import BandScaling
 from wiltwatch.tasks import Task
 
 FORMAT_VERSION = 2
@@ -38,7 +38,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     look_alikes: list[str] = []
     healthy: list[str] = []
     bands: tuple[str, ...] = RGB
-    spectra: Spectra | None = None
+    spectra: BandScaling | None = None
     value_range: tuple[Literal[0], Literal[255]] = (0, 255)
     resolution: Positive | None = None
     scale: Annotated[float, Meta(gt=0, le=MAX_SCALE)]

@@ -21,7 +21,7 @@ class SqueezeExcitation(nn.Module):
         return features * self.mix(features.mean((2, 3), keepdim=True)).sigmoid()
 
 
-class EfficientChannel(nn.Module):
+class ECA(nn.Module):
     """Weights each channel by the means of its neighbours (Wang et al. 2020)."""
 
     def __init__(self, channels: int) -> None:
@@ -32,7 +32,7 @@ class EfficientChannel(nn.Module):
         return features * self.mix(features.mean((2, 3), keepdim=True)).sigmoid()
 
 
-class Coordinate(nn.Module):
+class CoordinateAttention(nn.Module):
     """Weights each channel once by row and once by column (Hou et al. 2021)."""
 
     def __init__(self, channels: int) -> None:
@@ -49,7 +49,7 @@ class Coordinate(nn.Module):
         return features * self.rows(rows).sigmoid() * by_column
 
 
-class ChannelThenSpace(nn.Module):
+class CBAM(nn.Module):
     """Weights channels, through `mix`, and then places, each by their mean and maximum."""
 
     def __init__(self, mix: nn.Module) -> None:
@@ -64,17 +64,17 @@ class ChannelThenSpace(nn.Module):
         return features * self.spatial(summary).sigmoid()
 
 
-def cbam(channels: int) -> ChannelThenSpace:
+def cbam(channels: int) -> CBAM:
     """Convolutional block attention (Woo et al. 2018)."""
-    return ChannelThenSpace(_narrow_perceptron(channels))
+    return CBAM(_narrow_perceptron(channels))
 
 
-def hybrid(channels: int) -> ChannelThenSpace:
+def hybrid(channels: int) -> CBAM:
     """CBAM with a rectified 1-D convolution for its perceptron, from the tomato paper."""
     across = _AcrossChannels(channels)
     # Pooled features are mostly positive, so a negative start would leave the ReLU dead for good.
     nn.init.constant_(across.conv.weight, 1 / across.conv.weight.numel())
-    return ChannelThenSpace(nn.Sequential(across, nn.ReLU()))
+    return CBAM(nn.Sequential(across, nn.ReLU()))
 
 
 class Gates(nn.Module):
@@ -139,8 +139,8 @@ def bot3(channels: int) -> C3:
 ATTENTION: dict[str, Factory] = {
     "none": nn.Identity,
     "se": SqueezeExcitation,
-    "ca": Coordinate,
-    "eca": EfficientChannel,
+    "ca": CoordinateAttention,
+    "eca": ECA,
     "cbam": cbam,
     "simam": SimAM,
     "bot3": bot3,

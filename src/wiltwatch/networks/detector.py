@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Predictions(NamedTuple):
+class CellPredictions(NamedTuple):
     """One guess a cell. Cells run through the maps of `Detector.strides`, each row by row."""
 
     logits: Tensor
@@ -20,7 +20,7 @@ class Predictions(NamedTuple):
 
 
 class Detector(nn.Module):
-    """Maps (batch, bands, height, width) from 0 to 255 to `Predictions`.
+    """Maps (batch, bands, height, width) from 0 to 255 to `CellPredictions`.
 
     Distances rather than corners come out, so that 16-bit engines lose no precision far from a
     window's origin.

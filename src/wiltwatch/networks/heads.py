@@ -25,7 +25,7 @@ USUAL_SIDE = 640
 
 
 class BinnedPredictions(NamedTuple):
-    """`Predictions` with the distributions that the distances are the means of."""
+    """`CellPredictions` with the distributions that the distances are the means of."""
 
     logits: Tensor
     distances: Tensor
@@ -66,7 +66,7 @@ class BinnedHead(nn.Module):
 
 
 class AnchorPredictions(NamedTuple):
-    """`Predictions` with one map an anchor. `logits` tell the class, given that a plant is here."""
+    """`CellPredictions` with one map an anchor. `logits` tell the class if a plant is here."""
 
     logits: Tensor
     distances: Tensor

@@ -9,7 +9,7 @@ from torch.nn import functional
 from wiltwatch.networks.attention import create_attention
 from wiltwatch.networks.backbones import cut_backbone
 from wiltwatch.networks.catalogue import DEFAULT_BACKBONE
-from wiltwatch.networks.detector import Detector, Predictions, flatten_maps
+from wiltwatch.networks.detector import CellPredictions, Detector, flatten_maps
 from wiltwatch.networks.inputs import Normalising
 
 
@@ -41,13 +41,13 @@ class Mobile(Detector, Normalising):
         self.sides = nn.ModuleList(_pointwise(count, width) for count in channels)
         self.heads = nn.ModuleList(_Head(width, classes, stride) for stride in self.strides)
 
-    def forward(self, images: Tensor) -> Predictions:
+    def forward(self, images: Tensor) -> CellPredictions:
         *finer, last = self.backbone(self.normalise(images))
         maps = [side(m) for side, m in zip(self.sides, [*finer, self.attention(last)], strict=True)]
         for level in reversed(range(len(finer))):
             maps[level] = maps[level] + functional.interpolate(maps[level + 1], scale_factor=2.0)
         guesses = [head(features) for head, features in zip(self.heads, maps, strict=False)]
-        return Predictions(*(torch.cat(parts, dim=1) for parts in zip(*guesses, strict=True)))
+        return CellPredictions(*(torch.cat(parts, dim=1) for parts in zip(*guesses, strict=True)))
 
 
 class _Head(nn.Module):

@@ -33,7 +33,7 @@ class BoxBatch(NamedTuple):
     """How much more a box of each class counts in the loss."""
 
 
-class Pictures:
+class TrainingPictures:
     """Samples at the network's scale. As many as fit stay decoded on the device."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Pictures:
         return cls(samples, read, card, device)
 
     @classmethod
-    def masks(cls, pictures: "Pictures") -> Self:
+    def masks(cls, pictures: "TrainingPictures") -> Self:
         """Hold the masks of those pictures, each as one band."""
 
         def read(sample: Sample) -> np.ndarray:
@@ -100,7 +100,7 @@ class _Crops(NamedTuple):
 
 def box_batch(
     rng: np.random.Generator,
-    pictures: Pictures,
+    pictures: TrainingPictures,
     indices: list[int],
     size: int,
     strength: Augmentation,
@@ -124,8 +124,8 @@ def box_batch(
 
 def mask_batch(
     rng: np.random.Generator,
-    pictures: Pictures,
-    masks: Pictures,
+    pictures: TrainingPictures,
+    masks: TrainingPictures,
     indices: list[int],
     size: int,
     strength: Augmentation,
@@ -138,7 +138,7 @@ def mask_batch(
 
 
 def chip_batch(
-    rng: np.random.Generator, pictures: Pictures, indices: list[int], strength: Augmentation
+    rng: np.random.Generator, pictures: TrainingPictures, indices: list[int], strength: Augmentation
 ) -> Tensor:
     """Return whole chips, flipped, recoloured and shifted a little.
 
@@ -153,7 +153,7 @@ def chip_batch(
 
 def _crops(
     rng: np.random.Generator,
-    pictures: Pictures,
+    pictures: TrainingPictures,
     indices: list[int],
     size: int,
     strength: Augmentation,

@@ -14,7 +14,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import picture_bands, read_bands
 from wiltwatch.imagery.spectral.indices import find_index
 from wiltwatch.imagery.spectral.names import ALPHA, RGB, known_band
-from wiltwatch.imagery.spectral.scaling import Spectra, imaged_values, sources_of
+from wiltwatch.imagery.spectral.scaling import BandScaling, imaged_values, sources_of
 from wiltwatch.inference.card import Model
 from wiltwatch.training.settings import TrainSettings
 
@@ -29,7 +29,7 @@ _UNHEALTHY = re.compile(r"(un|(?<![a-z])(non|not))[ _-]?healthy|[不非亚]健�
 
 def choose_inputs(
     settings: TrainSettings, train: Sequence[Sample], start: Model | None
-) -> Spectra | None:
+) -> BandScaling | None:
     """Return the model's bands and indices with their scaling; nothing for 8-bit RGB.
 
     By default it takes the inputs of the model named by `--from`, or else every band.
@@ -56,7 +56,7 @@ def choose_inputs(
     if start and start.card.spectra and start.card.bands == tuple(inputs):
         start.card.spectra.check(values, first.image.parent)
         return start.card.spectra
-    return Spectra.fit(values, sources, inputs)
+    return BandScaling.fit(values, sources, inputs)
 
 
 def _input(name: str, offered: list[str]) -> str:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.inference.pictures import CHIP_BATCH
 from wiltwatch.training.batches import chip_batch
-from wiltwatch.training.plan import Plan
+from wiltwatch.training.plan import TrainingPlan
 from wiltwatch.training.task import Task, soft_loss
 
 SMOOTHING = 0.1
@@ -20,7 +20,7 @@ class ClassificationTask(Task):
     """Goes through the chips in shuffled passes, balanced by label shuffling unless told not."""
 
     def __init__(
-        self, plan: Plan, dataset: Dataset, device: torch.device, half: torch.dtype | None
+        self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
     ) -> None:
         super().__init__(plan, dataset, device, half)
         self._labels, self._true = (

@@ -10,19 +10,19 @@ from wiltwatch.datasets.records import Dataset
 from wiltwatch.evaluation.metrics import Matches
 from wiltwatch.inference.decode import cell_centres
 from wiltwatch.inference.tiling import detect_picture
-from wiltwatch.networks.detector import Predictions
+from wiltwatch.networks.detector import CellPredictions
 from wiltwatch.networks.heads import AnchorPredictions, BinnedPredictions
 from wiltwatch.training.batches import box_batch, site_chances
 from wiltwatch.training.losses.anchor import anchor_loss
 from wiltwatch.training.losses.anchor_free import aligned_loss, distillation_loss
 from wiltwatch.training.losses.binned import binned_loss
-from wiltwatch.training.plan import Plan
+from wiltwatch.training.plan import TrainingPlan
 from wiltwatch.training.task import Task
 
 TEACHER_WEIGHT = 1.0
 MAX_CLASS_WEIGHT = 16
 _LOSSES: dict[type, Callable[..., Tensor]] = {
-    Predictions: aligned_loss,
+    CellPredictions: aligned_loss,
     BinnedPredictions: binned_loss,
     AnchorPredictions: anchor_loss,
 }
@@ -32,7 +32,7 @@ class DetectionTask(Task):
     """Each kind of head has its own loss."""
 
     def __init__(
-        self, plan: Plan, dataset: Dataset, device: torch.device, half: torch.dtype | None
+        self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
     ) -> None:
         super().__init__(plan, dataset, device, half)
         self._chances = site_chances(self.train.samples)

@@ -53,7 +53,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """A run with nothing left open. The card still lacks its threshold and scores."""
 
     card: Card
@@ -74,7 +74,7 @@ class Plan:
         return _knows(self.start, self.card)
 
 
-def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
+def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
     """Fill in what the user left open. `dataset` has a train split with labels."""
     resolution = settings.resolution or dataset.resolution
     settings = replace(_with_recipe(settings), resolution=resolution)
@@ -118,7 +118,7 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> Plan:
         raise WiltwatchError(f"This {name} has no pretrained backbone. Leave out --weights.")
     if settings.weights and not Path(settings.weights).is_file():
         raise WiltwatchError(f"{settings.weights} does not exist. Check --weights.")
-    return Plan(
+    return TrainingPlan(
         card=card,
         schedule=_schedule(settings, dataset, card, start, pretrained),
         crop=round_up(sizes.crop, network.multiple),

@@ -21,7 +21,7 @@ from wiltwatch.training.detection import DetectionTask
 from wiltwatch.training.device import choose_device, half_type
 from wiltwatch.training.export import write_model
 from wiltwatch.training.loop import fit
-from wiltwatch.training.plan import Plan, make_plan
+from wiltwatch.training.plan import TrainingPlan, make_plan
 from wiltwatch.training.segmentation import SegmentationTask
 from wiltwatch.training.settings import TrainSettings
 from wiltwatch.training.start import first_network
@@ -84,7 +84,7 @@ def _write(
         )
 
 
-def run_record(plan: Plan, dataset: Dataset) -> dict[str, Any]:
+def run_record(plan: TrainingPlan, dataset: Dataset) -> dict[str, Any]:
     """Return what decides a run's result, without naming a path."""
     digest = hashlib.sha256()
     for sample in (*dataset.splits["train"], *dataset.splits["val"]):
@@ -110,7 +110,7 @@ def run_record(plan: Plan, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _checkpoint_path(folder: Path, plan: Plan, record: dict[str, Any]) -> Path:
+def _checkpoint_path(folder: Path, plan: TrainingPlan, record: dict[str, Any]) -> Path:
     """Name the checkpoint for its settings and data, so that only the same run resumes it."""
     home = folder.resolve().with_name(f"{folder.resolve().name}.training")
     card = msgspec.structs.replace(plan.card, credit="", notes="")

@@ -8,8 +8,8 @@ from torch.nn import functional
 from wiltwatch.datasets.records import UNLABELLED, Dataset
 from wiltwatch.evaluation.masks import best_threshold, suspicion_counts
 from wiltwatch.inference.tiling import segment_picture
-from wiltwatch.training.batches import Pictures, mask_batch, site_chances
-from wiltwatch.training.plan import Plan
+from wiltwatch.training.batches import TrainingPictures, mask_batch, site_chances
+from wiltwatch.training.plan import TrainingPlan
 from wiltwatch.training.task import Task, soft_loss
 
 
@@ -17,10 +17,10 @@ class SegmentationTask(Task):
     """Cross-entropy, and Dice over the whole batch so that a rare class is not drowned."""
 
     def __init__(
-        self, plan: Plan, dataset: Dataset, device: torch.device, half: torch.dtype | None
+        self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
     ) -> None:
         super().__init__(plan, dataset, device, half)
-        self._masks = Pictures.masks(self.train)
+        self._masks = TrainingPictures.masks(self.train)
         self._chances = site_chances(self.train.samples)
 
     def loss(self, network: nn.Module, rng: np.random.Generator, drawn: range) -> Tensor:

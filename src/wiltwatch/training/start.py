@@ -10,11 +10,11 @@ from wiltwatch.inference.card import Card, Model
 from wiltwatch.inference.engines.pytorch import load_network
 from wiltwatch.networks.catalogue import create_network
 from wiltwatch.networks.inputs import change_bands, first_convolution
-from wiltwatch.training.plan import Plan
+from wiltwatch.training.plan import TrainingPlan
 from wiltwatch.training.pretrained import pretrained_weights
 
 
-def first_network(plan: Plan) -> nn.Module:
+def first_network(plan: TrainingPlan) -> nn.Module:
     """Build the plan's network, seeded, with the weights that it starts from."""
     card, start = plan.card, plan.start
     known = start.card.bands if start else RGB if plan.pretrained_backbone else card.bands

@@ -10,19 +10,19 @@ from torch.nn import functional
 
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.inference.engines.pytorch import TorchEngine, load_network
-from wiltwatch.training.batches import Pictures
-from wiltwatch.training.plan import Plan
+from wiltwatch.training.batches import TrainingPictures
+from wiltwatch.training.plan import TrainingPlan
 
 
 class Task(ABC):
     """A kind of model, which trains on a data set's train split and is scored on its val split."""
 
     def __init__(
-        self, plan: Plan, dataset: Dataset, device: torch.device, half: torch.dtype | None
+        self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
     ) -> None:
         self.plan, self.device, self.half = plan, device, half
-        self.train = Pictures.inputs(dataset.splits["train"], plan.card, device)
-        self.val = Pictures.inputs(dataset.splits["val"], plan.card, torch.device("cpu"))
+        self.train = TrainingPictures.inputs(dataset.splits["train"], plan.card, device)
+        self.val = TrainingPictures.inputs(dataset.splits["val"], plan.card, torch.device("cpu"))
         self._teacher = load_network(plan.teacher).requires_grad_(False) if plan.teacher else None
         if self._teacher:
             self._teacher.to(device).to(memory_format=torch.channels_last)

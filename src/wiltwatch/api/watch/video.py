@@ -21,7 +21,7 @@ from wiltwatch.inference.card import load_model
 from wiltwatch.store.records import SURVEY_FILE
 from wiltwatch.survey.common.folder import check_output
 from wiltwatch.survey.video.annotated import LIVE_RATE, annotated_video
-from wiltwatch.survey.video.event_log import EVENTS, VIDEO, Event, Journal, check_folder
+from wiltwatch.survey.video.event_log import EVENTS, VIDEO, Event, EventLog, check_folder
 from wiltwatch.survey.video.mapping import VideoMap
 from wiltwatch.survey.video.poses import FLATTEST, Aircraft
 from wiltwatch.survey.video.run import Watch
@@ -103,7 +103,7 @@ def watch_video(
         stack.enter_context(_signals_set(stop))
         for name in _SURVEY_FILES if (folder / SURVEY_FILE).exists() else ():
             (folder / name).unlink(missing_ok=True)
-        journal = watch.journal = stack.enter_context(closing(Journal(folder)))
+        journal = watch.journal = stack.enter_context(closing(EventLog(folder)))
         if locator and locator.on_map:
             watch.map = stack.enter_context(closing(VideoMap(folder, threshold, locator.aerial)))
         began = opened.started if isinstance(opened, LiveVideo) else time.time()

@@ -17,7 +17,7 @@ from wiltwatch.api._steps.checks import check_scale, threshold_for
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.video.frames import MAX_SIDE, Frame
 from wiltwatch.inference.card import Model, load_model
-from wiltwatch.survey.video.event_log import Event, Journal, check_folder
+from wiltwatch.survey.video.event_log import Event, EventLog, check_folder
 from wiltwatch.survey.video.run import Watch, stepped
 
 
@@ -79,7 +79,7 @@ class Watcher:
         """Set by `finish`."""
         if output is not None:
             check_folder(Path(output), overwrite)
-            self._watch.journal = Journal(Path(output))
+            self._watch.journal = EventLog(Path(output))
             self._watch.record([opening("frames", self._model, self._threshold, clock.time())])
 
     def feed(
@@ -177,7 +177,7 @@ def summarise(
     return WatchSummary(source, folder, *counts, seconds, *frames, None, threshold, engine, [])
 
 
-def close_journal(journal: Journal, plants: list[Event], summary: WatchSummary) -> None:
+def close_journal(journal: EventLog, plants: list[Event], summary: WatchSummary) -> None:
     """Write the lists and then the last event, which vouches for them."""
     figures: dict[str, Any] = asdict(summary)
     journal.write_lists(plants, figures)

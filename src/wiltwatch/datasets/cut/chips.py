@@ -15,7 +15,7 @@ from affine import Affine
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
 from wiltwatch.datasets.cut.crowns import Crowns
-from wiltwatch.datasets.cut.grid import Place, Tiling, block_name, source_names
+from wiltwatch.datasets.cut.grid import CutSettings, Place, block_name, source_names
 from wiltwatch.datasets.cut.tiles import Cut, split_blocks
 from wiltwatch.datasets.formats.write import write_picture
 from wiltwatch.datasets.records import Dataset, Sample
@@ -40,7 +40,7 @@ class _Chip:
 def cut_chips(
     whole: Mosaic,
     crowns: Crowns,
-    tiling: Tiling,
+    tiling: CutSettings,
     folder: Path,
     progress: Progress,
 ) -> Cut:
@@ -163,7 +163,7 @@ def _save(
     name: str,
     plan: dict[Place, int],
     crs: Any,
-    tiling: Tiling,
+    tiling: CutSettings,
     folder: Path,
     progress: Progress,
 ) -> list[_Chip]:

@@ -34,7 +34,7 @@ Place = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Tiling:
+class CutSettings:
     """How to cut; `wiltwatch.api.dataset.cut_dataset` describes each setting."""
 
     tile: int
@@ -75,7 +75,7 @@ class Cutter:
         mosaic: Mosaic,
         crowns: Crowns,
         area: shapely.Geometry | None,
-        tiling: Tiling,
+        tiling: CutSettings,
         folder: Path,
         rejected: np.ndarray | None,
     ) -> None:

@@ -10,7 +10,7 @@ import shapely
 
 from wiltwatch.core.progress import Progress
 from wiltwatch.datasets.cut.crowns import UNTESTED, Crowns
-from wiltwatch.datasets.cut.grid import Cutter, MaskCutter, Place, Tiling
+from wiltwatch.datasets.cut.grid import CutSettings, Cutter, MaskCutter, Place
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.datasets.split import share_out
 from wiltwatch.errors import WiltwatchError
@@ -36,7 +36,7 @@ def cut_tiles(
     mosaic: Mosaic,
     crowns: Crowns,
     area: shapely.Geometry | None,
-    tiling: Tiling,
+    tiling: CutSettings,
     folder: Path,
     progress: Progress,
     rejected: np.ndarray | None = None,
@@ -79,7 +79,7 @@ def cut_tiles(
 
 
 def split_blocks(
-    blocks: Mapping[Place, list[Sample]], tiling: Tiling, file: Path
+    blocks: Mapping[Place, list[Sample]], tiling: CutSettings, file: Path
 ) -> dict[str, list[Sample]]:
     """Share out whole blocks of ground. `file` is that of the labels."""
     labelled = [samples for samples in blocks.values() if any(len(s.labels) for s in samples)]

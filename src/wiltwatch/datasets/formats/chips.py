@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wiltwatch.datasets.classes import class_key
 from wiltwatch.datasets.formats.folders import PICTURE_FOLDERS, Listing, split_named
-from wiltwatch.datasets.formats.labels import Box, Findings, Labelled
+from wiltwatch.datasets.formats.labels import Box, Labelled, LabelProblems
 from wiltwatch.datasets.formats.layouts import Members
 from wiltwatch.datasets.formats.voc import holds_voc_labels
 from wiltwatch.datasets.formats.yolo import Config, holds_yolo_labels
@@ -21,7 +21,7 @@ def folder_name(name: str) -> str:
 
 
 def read_chips(
-    root: Path, members: Members, listing: Listing, config: Config | None, findings: Findings
+    root: Path, members: Members, listing: Listing, config: Config | None, findings: LabelProblems
 ) -> list[Labelled] | None:
     """Return each picture with its folder's class, or nothing if the folders are not classes."""
     names = {class_key(folder_name(n)): n for n in (config.names.values() if config else ())}

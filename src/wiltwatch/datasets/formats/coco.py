@@ -8,8 +8,8 @@ from wiltwatch.datasets.formats.folders import Listing, locate, split_named, spl
 from wiltwatch.datasets.formats.labels import (
     Box,
     BrokenFile,
-    Findings,
     Labelled,
+    LabelProblems,
     around_turned,
     number,
     read_text,
@@ -32,7 +32,7 @@ def find_coco(listing: Listing) -> list[Path]:
     ]
 
 
-def read_coco(file: Path, root: Path, listing: Listing, findings: Findings) -> list[Labelled]:
+def read_coco(file: Path, root: Path, listing: Listing, findings: LabelProblems) -> list[Labelled]:
     """Return the pictures that a COCO file lists, looking for them below `root`."""
     images, annotations, categories = _load(file)
     names = {str(c["id"]): str(c["name"]) for c in categories}

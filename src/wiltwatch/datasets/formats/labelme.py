@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 
 from wiltwatch.datasets.classes import is_background, is_unlabelled
 from wiltwatch.datasets.formats.folders import Listing, pair_labels
-from wiltwatch.datasets.formats.labels import Box, BrokenFile, Findings, Labelled, read_text
+from wiltwatch.datasets.formats.labels import Box, BrokenFile, Labelled, LabelProblems, read_text
 from wiltwatch.datasets.formats.layouts import Members
 from wiltwatch.datasets.formats.legend import find_names
 from wiltwatch.datasets.formats.yolo import Config
@@ -70,7 +70,7 @@ def read_labelme(
     listing: Listing,
     pairs: Mapping[Path, list[Path]],
     config: Config | None,
-    findings: Findings,
+    findings: LabelProblems,
 ) -> list[Labelled]:
     """Read shapes as masks, or as boxes if all are rectangles. Unlabelled pictures are left out."""
     sheets: list[tuple[Labelled, list[_Shape]]] = []

@@ -50,7 +50,7 @@ class Labelled:
 
 
 @dataclass
-class Findings:
+class LabelProblems:
     """What the readers learn besides boxes."""
 
     classes: ClassList = field(default_factory=ClassList)
@@ -128,7 +128,7 @@ def around_turned(corners: Corners, degrees: float) -> Corners:
     return x - dx, y - dy, x + dx, y + dy
 
 
-def to_sample(labelled: Labelled, findings: Findings) -> Sample:
+def to_sample(labelled: Labelled, findings: LabelProblems) -> Sample:
     """Measure the picture and keep its usable boxes, clipped to it and without repeats."""
     try:
         width, height = picture_size(labelled.image)

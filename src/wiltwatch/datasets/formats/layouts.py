@@ -9,7 +9,7 @@ from wiltwatch.datasets.formats.folders import (
     split_named,
     split_of,
 )
-from wiltwatch.datasets.formats.labels import Findings, read_rows
+from wiltwatch.datasets.formats.labels import LabelProblems, read_rows
 from wiltwatch.datasets.formats.yolo import Config
 
 MAX_LIST_MEGABYTES = 128
@@ -18,7 +18,7 @@ Members = list[tuple[Path, str | None]]
 """Pictures, each with its split or None."""
 
 
-def members_by_folder(root: Path, listing: Listing, findings: Findings) -> Members:
+def members_by_folder(root: Path, listing: Listing, findings: LabelProblems) -> Members:
     """Split by lists such as ImageSets/Main/train.txt if there are any, or else by folder."""
     members: Members = [(picture, split_of(picture, root)) for picture in listing.pictures]
     if len({split for _, split in members if split}) > 1:
@@ -51,7 +51,7 @@ def _may_be_list(file: Path, own: str) -> bool:
     return not in_image_sets or file.parent.name.lower() == own  # the rest are other tasks'
 
 
-def members_by_config(config: Config, findings: Findings) -> tuple[Members, Listing]:
+def members_by_config(config: Config, findings: LabelProblems) -> tuple[Members, Listing]:
     """Return the pictures that a data.yaml names, and the files around them."""
     home = config.file.parent
     stated = locate(config.path, [home]) if config.path else None
@@ -85,7 +85,7 @@ def members_by_config(config: Config, findings: Findings) -> tuple[Members, List
     return members + [(picture, None) for picture in rest], listing
 
 
-def _named(entry: str, bases: list[Path], findings: Findings) -> list[Path]:
+def _named(entry: str, bases: list[Path], findings: LabelProblems) -> list[Path]:
     """Return the pictures in the folder or the list file that a data.yaml entry names."""
     if (file := locate(entry, bases)) is None:
         return []
@@ -100,7 +100,7 @@ def _named(entry: str, bases: list[Path], findings: Findings) -> list[Path]:
     return pictures
 
 
-def _not_found(file: Path, line: int, row: str, findings: Findings) -> None:
+def _not_found(file: Path, line: int, row: str, findings: LabelProblems) -> None:
     findings.problem(
         file, f"no one picture is called {row:.200}. Add it, or remove this line.", line
     )

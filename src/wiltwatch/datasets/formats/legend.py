@@ -10,7 +10,7 @@ from typing import NamedTuple
 from wiltwatch.core.tables import Table, read_tables
 from wiltwatch.datasets.classes import DEFAULT_CLASS, class_key, is_background, is_unlabelled
 from wiltwatch.datasets.formats.folders import Listing
-from wiltwatch.datasets.formats.labels import BrokenFile, Findings, read_rows
+from wiltwatch.datasets.formats.labels import BrokenFile, LabelProblems, read_rows
 from wiltwatch.datasets.formats.yolo import MAX_NAMES_MEGABYTES, Config
 from wiltwatch.datasets.records import UNLABELLED
 
@@ -88,7 +88,7 @@ def _columns(table: Table) -> list[int] | None:
 
 
 def explain(
-    seen: Mapping[Path, Mapping[Value, int]], listed: Names, findings: Findings
+    seen: Mapping[Path, Mapping[Value, int]], listed: Names, findings: LabelProblems
 ) -> dict[Value, str]:
     """Return the class of each value, from the count of each in each mask.
 
@@ -167,7 +167,7 @@ def _is_soft(total: Counter[Value], keys: dict[Value, Key], listed: Names) -> bo
     return grey < sum(total[value] for value, level in levels.items() if level >= 224)
 
 
-def _names(files: dict[Key, Path], listed: Names, findings: Findings) -> dict[Key, str]:
+def _names(files: dict[Key, Path], listed: Names, findings: LabelProblems) -> dict[Key, str]:
     coloured = any(isinstance(key, tuple) for key in files)
     names: dict[Key, str] = {_BLACK if coloured else 0: BACKGROUND}
     used = sorted(

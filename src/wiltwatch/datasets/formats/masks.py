@@ -11,7 +11,7 @@ from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
 from wiltwatch.datasets.classes import is_background, is_unlabelled
 from wiltwatch.datasets.formats.folders import Listing
-from wiltwatch.datasets.formats.labels import BrokenFile, Findings, Labelled
+from wiltwatch.datasets.formats.labels import BrokenFile, Labelled, LabelProblems
 from wiltwatch.datasets.formats.layouts import Members
 from wiltwatch.datasets.formats.legend import Value, explain, find_names
 from wiltwatch.datasets.formats.yolo import Config
@@ -26,7 +26,7 @@ def read_masks(
     members: Members,
     listing: Listing,
     config: Config | None,
-    findings: Findings,
+    findings: LabelProblems,
     progress: Progress,
 ) -> list[Labelled]:
     """Find what the masks' values mean. A picture that has no mask is left out."""

@@ -10,7 +10,13 @@ from wiltwatch.datasets.formats.chips import read_chips
 from wiltwatch.datasets.formats.coco import find_coco, read_coco
 from wiltwatch.datasets.formats.folders import Listing, absolute
 from wiltwatch.datasets.formats.labelme import find_labelme, read_labelme
-from wiltwatch.datasets.formats.labels import BrokenFile, Findings, Labelled, read_text, to_sample
+from wiltwatch.datasets.formats.labels import (
+    BrokenFile,
+    Labelled,
+    LabelProblems,
+    read_text,
+    to_sample,
+)
 from wiltwatch.datasets.formats.layouts import Members, members_by_config, members_by_folder
 from wiltwatch.datasets.formats.masks import read_masks
 from wiltwatch.datasets.formats.sidecars import read_sidecars
@@ -41,7 +47,7 @@ def read_dataset(
     Raises:
         WiltwatchError: If `path` holds no data set, or if `strict` and it has problems.
     """
-    findings = Findings()
+    findings = LabelProblems()
     root, config, pictures = _read_labels(absolute(path), findings, progress)
     if not pictures and not findings.problems:
         raise WiltwatchError(f"{path} has no pictures. Give the folder with pictures and labels.")
@@ -70,7 +76,7 @@ def read_dataset(
 
 
 def _read_labels(
-    path: Path, findings: Findings, progress: Progress
+    path: Path, findings: LabelProblems, progress: Progress
 ) -> tuple[Path, Config | None, list[Labelled]]:
     if not path.exists():
         raise WiltwatchError(f"{path} does not exist. Give a data set's folder.")
@@ -102,7 +108,7 @@ def _read_members(
     members: Members,
     listing: Listing,
     config: Config | None,
-    findings: Findings,
+    findings: LabelProblems,
     progress: Progress,
 ) -> list[Labelled]:
     """The labels' form decides the task, unless data.yaml does. Boxes come first."""
@@ -136,7 +142,7 @@ def _find_config(root: Path, listing: Listing) -> Path | None:
 
 
 def _read_coco_files(
-    files: list[Path], root: Path, listing: Listing, findings: Findings
+    files: list[Path], root: Path, listing: Listing, findings: LabelProblems
 ) -> list[Labelled]:
     pictures = []
     for file in files:
@@ -151,7 +157,7 @@ def _read_coco_files(
 
 
 def _by_split(
-    root: Path, pictures: list[Labelled], findings: Findings
+    root: Path, pictures: list[Labelled], findings: LabelProblems
 ) -> dict[str, list[Labelled]]:
     found: dict[str | None, dict[Path, Labelled]] = defaultdict(dict)
     for picture in pictures:
@@ -179,7 +185,7 @@ def _by_split(
     return {UNSPLIT: splits["train"]} if list(splits) == ["train"] else splits
 
 
-def _require_labels(root: Path, splits: dict[str, list[Labelled]], findings: Findings) -> None:
+def _require_labels(root: Path, splits: dict[str, list[Labelled]], findings: LabelProblems) -> None:
     """Labels that were not found must not pass for background."""
     for split, pictures in splits.items():
         if not any(picture.file for picture in pictures):

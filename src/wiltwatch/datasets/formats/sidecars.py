@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wiltwatch.datasets.classes import class_key
 from wiltwatch.datasets.formats.folders import Listing, pair_labels
-from wiltwatch.datasets.formats.labels import BrokenFile, Findings, Labelled
+from wiltwatch.datasets.formats.labels import BrokenFile, Labelled, LabelProblems
 from wiltwatch.datasets.formats.layouts import Members
 from wiltwatch.datasets.formats.voc import holds_voc_labels, read_voc
 from wiltwatch.datasets.formats.yolo import (
@@ -20,7 +20,7 @@ from wiltwatch.datasets.records import Problem
 
 
 def read_sidecars(
-    members: Members, listing: Listing, config: Config | None, findings: Findings
+    members: Members, listing: Listing, config: Config | None, findings: LabelProblems
 ) -> list[Labelled]:
     """Read each picture's label file; a picture that has none is background."""
     # Where a picture has both, a data.yaml means YOLO; otherwise XML needs no list of names.
@@ -66,7 +66,7 @@ def _choose(candidates: list[Path], suffixes: tuple[str, ...]) -> Path:
     return first
 
 
-def _report_unpaired(files: list[Path], read: list[Labelled], findings: Findings) -> None:
+def _report_unpaired(files: list[Path], read: list[Labelled], findings: LabelProblems) -> None:
     """Labels without a picture are harmless, unless they may belong to a picture without labels."""
     bare = Counter(labelled.image.parent for labelled in read if labelled.file is None)
     for folder, count in bare.items():
@@ -90,7 +90,7 @@ def _report_unpaired(files: list[Path], read: list[Labelled], findings: Findings
 class _Names:
     """Finds what the class numbers mean in each folder of YOLO labels."""
 
-    def __init__(self, listing: Listing, config: Config | None, findings: Findings) -> None:
+    def __init__(self, listing: Listing, config: Config | None, findings: LabelProblems) -> None:
         self._config, self._findings = config, findings
         files = filter(is_names_file, listing.files(".txt", ".labels", ".names", ".yaml"))
         nameless = config.file if config and not config.names else None

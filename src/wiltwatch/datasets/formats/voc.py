@@ -8,14 +8,14 @@ from wiltwatch.core.limits import MAX_DEPTH
 from wiltwatch.datasets.formats.labels import (
     Box,
     BrokenFile,
-    Findings,
+    LabelProblems,
     around_turned,
     number,
     read_text,
 )
 
 
-def read_voc(file: Path, findings: Findings) -> tuple[list[Box], tuple[float, float] | None]:
+def read_voc(file: Path, findings: LabelProblems) -> tuple[list[Box], tuple[float, float] | None]:
     """Return a file's boxes in pixels, and the picture's (width, height) if it gives one."""
     root = _parse(file)
     if root.tag != "annotation":

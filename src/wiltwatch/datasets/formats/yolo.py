@@ -9,7 +9,7 @@ from wiltwatch.datasets.formats.folders import split_named
 from wiltwatch.datasets.formats.labels import (
     Box,
     BrokenFile,
-    Findings,
+    LabelProblems,
     number,
     read_rows,
     read_text,
@@ -139,7 +139,7 @@ def read_names(file: Path) -> dict[int, str]:
 
 
 def read_yolo(
-    file: Path, names: dict[int, str], findings: Findings, *, keypoints: bool = False
+    file: Path, names: dict[int, str], findings: LabelProblems, *, keypoints: bool = False
 ) -> list[Box]:
     """Return a label file's boxes as fractions of the picture; a polygon gives its bounds."""
     boxes: list[Box] = []

@@ -23,7 +23,7 @@ _PIXELS, _FEWEST, _MOST = 2**24, 16, 500
 
 
 @dataclass(frozen=True)
-class Pictures:
+class BuildPictures:
     """Files for a model; none where the user gave none."""
 
     card: Card

@@ -16,7 +16,7 @@ SCORE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
-class Run:
+class BuildRun:
     """One model on the pictures, by the engine that a survey here would use."""
 
     engine: str
@@ -24,15 +24,15 @@ class Run:
     per_second: float
 
 
-def run_model(model: Model, images: Sequence[np.ndarray], timed: np.ndarray) -> Run:
+def run_model(model: Model, images: Sequence[np.ndarray], timed: np.ndarray) -> BuildRun:
     """Answer for each image, and time one of the build's size on every core."""
     card, engine = model.card, open_engine(model, FEWEST_IMAGES_FOR_CUDA)
     answers = list(in_threads(lambda image: answer(engine, card, image), images))
     speed = jobs_per_second([lambda: answer(engine, card, timed)] * FEWEST_IMAGES_FOR_CUDA)
-    return Run(engine.name, answers, speed)
+    return BuildRun(engine.name, answers, speed)
 
 
-def agreement(card: Card, original: Run, build: Run) -> tuple[float | None, int]:
+def agreement(card: Card, original: BuildRun, build: BuildRun) -> tuple[float | None, int]:
     """Return the share of verdicts that agree, if there are any, and how many there are."""
     pairs = zip(original.answers, build.answers, strict=True)
     agreed, verdicts = np.sum([count_agreement(card, *pair) for pair in pairs], axis=0).tolist()

@@ -61,7 +61,7 @@ class RunScores:
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
     """One kind of model."""
 
     name: str
@@ -78,13 +78,13 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ModelComparison:
     """The table, and what to know when reading it."""
 
     split: str
     pictures: int
     groups: int
-    rows: list[Row]
+    rows: list[ComparisonRow]
     strata: dict[str, str]
     """What each of the rows' strata holds."""
     notes: list[str]
@@ -97,9 +97,9 @@ def compare_trials(
     strata: Sequence[Stratum],
     resolution: float | None,
     progress: Progress,
-) -> list[Row]:
+) -> list[ComparisonRow]:
     """Score each row, time its first model, and set it against the first row."""
-    rows: list[Row] = []
+    rows: list[ComparisonRow] = []
     count, draws = len(set(groups.values())), []
     for place, (name, own) in enumerate(trials.items()):
         progress("Timing and resampling", place, len(trials))
@@ -122,11 +122,11 @@ def compare_trials(
             for stratum in strata
         }
         fps, engine = speed or (None, None)
-        rows.append(Row(name, first.start(), mean, spread, fps, engine, gap, parts, runs))
+        rows.append(ComparisonRow(name, first.start(), mean, spread, fps, engine, gap, parts, runs))
     return rows
 
 
-def cautions(rows: Sequence[Row], split: str) -> list[str]:
+def cautions(rows: Sequence[ComparisonRow], split: str) -> list[str]:
     """Return what could mislead a reader of this table."""
     notes = []
     if warm := [f"{r.name} ({r.start})" for r in rows if r.start not in ("random", "unknown")]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from wiltwatch.core.tables import write_csv
-from wiltwatch.evaluation.compare.rows import COSTS, Comparison, Gap, Row
+from wiltwatch.evaluation.compare.rows import COSTS, ComparisonRow, Gap, ModelComparison
 from wiltwatch.tasks import HEADINGS, METRICS, SHARES
 
 REPORT = "report.md"
@@ -25,7 +25,7 @@ _COLUMNS = {
 Table = tuple[list[str], list[list[str]]]
 
 
-def score_table(comparison: Comparison) -> Table:
+def score_table(comparison: ModelComparison) -> Table:
     """Return the header and cells for accuracy, in per cent."""
     shares, metric = SHARES[comparison.task], HEADINGS[METRICS[comparison.task]]
     header = [
@@ -41,7 +41,7 @@ def score_table(comparison: Comparison) -> Table:
     ]
 
 
-def cost_table(comparison: Comparison) -> Table:
+def cost_table(comparison: ModelComparison) -> Table:
     """Return the header and cells for size, speed and training."""
     header = ["Model", "Runs", *(_COLUMNS[key][0] for key in COSTS), "FPS"]
     return header, [
@@ -50,7 +50,7 @@ def cost_table(comparison: Comparison) -> Table:
     ]
 
 
-def write_tables(comparison: Comparison, pictures: Sequence[str], folder: Path) -> None:
+def write_tables(comparison: ModelComparison, pictures: Sequence[str], folder: Path) -> None:
     """Write the report, which shows the named pictures, and the figures unrounded."""
     rows, keys = comparison.rows, (*SHARES[comparison.task], *COSTS)
     (folder / REPORT).write_text(_report(comparison, pictures), "utf-8", "replace")
@@ -86,7 +86,7 @@ def write_tables(comparison: Comparison, pictures: Sequence[str], folder: Path) 
     )
 
 
-def _report(comparison: Comparison, pictures: Sequence[str]) -> str:
+def _report(comparison: ModelComparison, pictures: Sequence[str]) -> str:
     rows = comparison.rows
     engines = ", ".join(sorted({row.engine for row in rows if row.engine}))
     strata = ["Model", *(f"{name}: {meaning}" for name, meaning in comparison.strata.items())]
@@ -125,7 +125,7 @@ def _number(value: float | None, factor: float = 1, decimals: int = 1) -> str:
     return _UNKNOWN if value is None else f"{value * factor:.{decimals}f}"
 
 
-def _cell(row: Row, key: str) -> str:
+def _cell(row: ComparisonRow, key: str) -> str:
     mean, spread = (_number(part[key], *_COLUMNS[key][1:]) for part in (row.mean, row.spread))
     return mean if spread == _UNKNOWN or key in COSTS[:2] else f"{mean} ± {spread}"
 

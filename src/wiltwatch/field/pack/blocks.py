@@ -10,7 +10,7 @@ import shapely
 from wiltwatch.core.tables import write_csv
 from wiltwatch.field.areas import HECTARE, area_names
 from wiltwatch.field.pack.map_files import kml_outline, write_layer
-from wiltwatch.field.pack.stops import Grid, render
+from wiltwatch.field.pack.stops import PackCrs, render
 from wiltwatch.geo.crs import WGS84, reproject
 from wiltwatch.store.records import Areas, Trees
 
@@ -68,7 +68,12 @@ def rank_blocks(
 
 
 def write_blocks(
-    folder: Path, blocks: list[Block], outlines: np.ndarray, crs: str, grid: Grid, layers: list[str]
+    folder: Path,
+    blocks: list[Block],
+    outlines: np.ndarray,
+    crs: str,
+    grid: PackCrs,
+    layers: list[str],
 ) -> None:
     """Write a KML file a block, one of them all, the table, and `layers` by their suffixes."""
     names = [field.name for field in fields(Block)]

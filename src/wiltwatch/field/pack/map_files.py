@@ -9,7 +9,7 @@ import numpy as np
 import pyogrio.raw
 import shapely
 
-from wiltwatch.field.pack.stops import Grid, Stop, in_parts, render
+from wiltwatch.field.pack.stops import PackCrs, Stop, in_parts, render
 from wiltwatch.field.pack.zones import Zones
 from wiltwatch.geo import gcj02
 from wiltwatch.geo.crs import WGS84
@@ -47,7 +47,7 @@ def write_kmz(
             archive.writestr(f"files/{key}.jpg", jpeg)
 
 
-def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: Grid) -> None:
+def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: PackCrs) -> None:
     """Write points: a Shapefile in the grid, or GeoJSON, which is always in WGS 84."""
     table = {name: [getattr(stop, name) for stop in stops] for name in Stop._fields}
     columns = {
@@ -68,7 +68,7 @@ def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: Grid) -> Non
     write_layer(path, shapely.points(table["x"], table["y"]), columns, crs, grid)
 
 
-def write_zone_layer(path: Path, zones: Sequence[Zones], crs: str, grid: Grid) -> None:
+def write_zone_layer(path: Path, zones: Sequence[Zones], crs: str, grid: PackCrs) -> None:
     """Write one polygon a patch."""
     sizes = [len(zone.outlines) for zone in zones]
     columns = {
@@ -82,7 +82,7 @@ def write_zone_layer(path: Path, zones: Sequence[Zones], crs: str, grid: Grid) -
 
 
 def write_layer(
-    path: Path, shapes: np.ndarray, columns: dict[str, np.ndarray], crs: str, grid: Grid
+    path: Path, shapes: np.ndarray, columns: dict[str, np.ndarray], crs: str, grid: PackCrs
 ) -> None:
     """Write a Shapefile in the grid, or GeoJSON."""
     is_json = path.suffix == ".geojson"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wiltwatch.field.pack.stops import Grid, Stop, in_parts, render
+from wiltwatch.field.pack.stops import PackCrs, Stop, in_parts, render
 from wiltwatch.sheets.vocabulary import CREW_RESULTS
 from wiltwatch.store.records import Picture
 
@@ -22,7 +22,7 @@ class SheetWriter:
     """Writes the sheets of one survey, for one crew after another."""
 
     def __init__(
-        self, title: str, grid: Grid, overview: Picture | None, pictures: Mapping[int, bytes]
+        self, title: str, grid: PackCrs, overview: Picture | None, pictures: Mapping[int, bytes]
     ) -> None:
         self._title, self._grid, self._pictures = title, grid, pictures
         self._overview = overview and (Image.open(io.BytesIO(overview.jpeg)), overview.bounds)

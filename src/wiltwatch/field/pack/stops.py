@@ -57,14 +57,14 @@ class Stop(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class PackCrs:
     """The projected coordinates that are printed beside WGS 84."""
 
     name: str
     wkt: str
 
 
-def choose_grid(wanted: str | None, survey_crs: str, ground: shapely.Geometry) -> Grid:
+def choose_grid(wanted: str | None, survey_crs: str, ground: shapely.Geometry) -> PackCrs:
     """Return the survey's own grid, the CGCS2000 zone of the site, or any projected CRS."""
     lon, lat = reproject(shapely.get_coordinates(ground.centroid), survey_crs, WGS84)[0]
     code: str | int = wanted or survey_crs
@@ -85,14 +85,14 @@ def choose_grid(wanted: str | None, survey_crs: str, ground: shapely.Geometry) -
             f"{crs.name} is not meant for this site, at longitude {lon:.1f} and latitude "
             f"{lat:.1f}. Give the grid of the site's own zone."
         )
-    return Grid(crs.name, crs.to_wkt())
+    return PackCrs(crs.name, crs.to_wkt())
 
 
 def plan_walks(
     trees: Trees,
     areas: Areas,
     crs: str,
-    grid: Grid,
+    grid: PackCrs,
     crews: int,
     measures: Mapping[str, np.ndarray] | None = None,
 ) -> list[list[Stop]]:

@@ -10,7 +10,7 @@ import xlsxwriter.exceptions
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.areas import AreaCount
-from wiltwatch.field.pack.stops import Grid, Stop
+from wiltwatch.field.pack.stops import PackCrs, Stop
 from wiltwatch.field.pack.zones import Zones
 from wiltwatch.sheets.vocabulary import CREW_RESULTS, both, say
 from wiltwatch.store.records import STATES
@@ -41,7 +41,7 @@ def write_workbook(
     path: Path,
     stops: list[Stop],
     shifted: list[Stop] | None,
-    grid: Grid,
+    grid: PackCrs,
     counts: Sequence[AreaCount],
     zones: Sequence[Zones],
 ) -> None:
@@ -60,7 +60,7 @@ def write_workbook(
         ) from error
 
 
-def _trees(book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: Grid) -> None:
+def _trees(book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: PackCrs) -> None:
     header = ["id", "crew", "order", "class", "area", *_TO_FILL, "longitude", "latitude"]
     header += [f"east\n{grid.name}", f"north\n{grid.name}", "score", "crown (m)", "so far"]
     rows: Iterable[tuple[object, ...]] = (

@@ -8,7 +8,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.results.parse import Report
+from wiltwatch.field.results.parse import CrewReport
 from wiltwatch.geo import gcj02
 from wiltwatch.geo.crs import WGS84
 from wiltwatch.geo.matching import pair_up
@@ -45,7 +45,7 @@ class Placed:
 
 
 def place(
-    reports: list[Report], known: Trees, listed: Trees, ground: shapely.Geometry, how: Positions
+    reports: list[CrewReport], known: Trees, listed: Trees, ground: shapely.Geometry, how: Positions
 ) -> Placed:
     """Go by id where there is one, and else by position. `known` includes unlisted trees."""
     points, otherwise = _points(reports, how, how.gcj02), _points(reports, how, not how.gcj02)
@@ -102,7 +102,7 @@ def place(
     return placed
 
 
-def _points(reports: list[Report], how: Positions, shifted: bool) -> np.ndarray:
+def _points(reports: list[CrewReport], how: Positions, shifted: bool) -> np.ndarray:
     """Return positions in the survey's CRS, and NaN for none."""
     given = np.array([report.position or (np.nan, np.nan) for report in reports]).reshape(-1, 2)
     on_grid = np.array([report.on_grid for report in reports], bool)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wiltwatch.field.results.read import Row
+from wiltwatch.field.results.read import ResultRow
 from wiltwatch.sheets.cells import (
     Unreadable,
     is_blank,
@@ -19,7 +19,7 @@ STEPS = ("not found", "found", "sampled", "felled")
 
 
 @dataclass(frozen=True)
-class Report:
+class CrewReport:
     """What one row says."""
 
     place: str
@@ -35,7 +35,7 @@ class Report:
     details: dict[str, str]
 
 
-def understand(row: Row, default: frozenset[str]) -> Report | None:
+def understand(row: ResultRow, default: frozenset[str]) -> CrewReport | None:
     """Return nothing for a row without a result. `default` is the result of such rows."""
     if not (row.results or default or row.extra or row.cells.keys() & {"id", "note"}):
         return None
@@ -71,7 +71,7 @@ def understand(row: Row, default: frozenset[str]) -> Report | None:
         "date": date or cells.get("date", ""),
         "note": "; ".join(filter(None, [*remarks, cells.get("note", "")])),
     }
-    return Report(
+    return CrewReport(
         row.place,
         tree,
         position,

@@ -24,7 +24,7 @@ _WAYPOINT = re.compile(rf"\s*({WAYPOINT_PREFIX}[ _-]?\d+)(?!\d)(.*)", re.IGNOREC
 
 
 @dataclass(frozen=True)
-class Row:
+class ResultRow:
     """One row or waypoint."""
 
     place: str
@@ -37,14 +37,14 @@ class Row:
     """It is on a sheet of extra trees."""
 
 
-def read_rows(path: Path, encoding: str, results_needed: bool) -> list[Row]:
+def read_rows(path: Path, encoding: str, results_needed: bool) -> list[ResultRow]:
     """Read every sheet that has results. `encoding` is that of a CSV file."""
     suffix = path.suffix.lower()
     if not path.is_file() or suffix not in (*WORKBOOKS, *TEXTS, ".gpx"):
         raise WiltwatchError(f"{path} is not a file of results. Give an xlsx, CSV or GPX file.")
     if suffix == ".gpx":
         return _waypoints(path)
-    rows: list[Row] = []
+    rows: list[ResultRow] = []
     headed = False
     for name, table in read_tables(path, lambda top: _find_header(top, results_needed), encoding):
         if header := _find_header(table[:ROWS_ABOVE_HEADER], results_needed):
@@ -73,7 +73,7 @@ def _find_header(
 
 def _table_rows(
     sheet: str, table: list[list[str]], header: int, roles: list[str | None]
-) -> Iterator[Row]:
+) -> Iterator[ResultRow]:
     extra = results_in(sheet)[0] == {"extra"}
     if "id" in roles:  # then `name` is more likely the person's
         roles = [None if role == "waypoint" else role for role in roles]
@@ -82,7 +82,7 @@ def _table_rows(
         if first is None or cells == table[header] or plain(first).rstrip(":") in TOTALS:
             continue
         known = [(r, c.strip()) for r, c in zip(roles, cells, strict=False) if r and c.strip()]
-        yield Row(
+        yield ResultRow(
             f"{sheet}, row {number}" if sheet else f"row {number}",
             {role: cell for role, cell in reversed(known) if role in _NOT_RESULTS},
             [(role, cell) for role, cell in known if role not in _NOT_RESULTS],
@@ -90,7 +90,7 @@ def _table_rows(
         )
 
 
-def _waypoints(path: Path) -> list[Row]:
+def _waypoints(path: Path) -> list[ResultRow]:
     check_size(path, MAX_MEGABYTES, "Export only the waypoints.")
     with path.open("rb") as file:
         check_xml(path, file)
@@ -103,7 +103,7 @@ def _waypoints(path: Path) -> list[Row]:
     return [_waypoint(number, point) for number, point in enumerate(points, 1)]
 
 
-def _waypoint(number: int, point: ElementTree.Element) -> Row:
+def _waypoint(number: int, point: ElementTree.Element) -> ResultRow:
     """Only a prefixed name is an id: a receiver calls its own new waypoints 001, 002..."""
     name, *remarks = (point.findtext(f"{{*}}{tag}", "") for tag in ("name", "cmt", "desc", "type"))
     cells = {
@@ -118,4 +118,4 @@ def _waypoint(number: int, point: ElementTree.Element) -> Row:
     cells["note"] = "; ".join(dict.fromkeys(filter(None, typed)))
     stated = results_in(cells["note"])[0] or mentions_result(cells["note"])
     results = [("result", cells.pop("note"))] if stated else []
-    return Row(f"waypoint {number} ({name.strip():.30})", cells, results)
+    return ResultRow(f"waypoint {number} ({name.strip():.30})", cells, results)

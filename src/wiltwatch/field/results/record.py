@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from wiltwatch.field.results.match import Placed
-from wiltwatch.field.results.parse import STEPS, Report
+from wiltwatch.field.results.parse import STEPS, CrewReport
 from wiltwatch.sheets.vocabulary import CHINESE
 from wiltwatch.store.records import Event, Trees
 from wiltwatch.store.survey import Survey
@@ -31,7 +31,7 @@ class Outcome:
 
 
 def to_events(
-    survey: Survey, known: Trees, reports: list[Report], placed: Placed, file: str
+    survey: Survey, known: Trees, reports: list[CrewReport], placed: Placed, file: str
 ) -> Outcome:
     """Contradictions between rows are added to `placed.problems`."""
     outcome, groups = Outcome(), dict[object, list[int]]()
@@ -87,7 +87,9 @@ def batches_from(survey: Survey, file: str) -> list[int]:
     return sorted({e.batch for e in events if e.batch and e.details.get("file") == file})
 
 
-def _settle(kind: str, rows: list[int], reports: list[Report], placed: Placed) -> Report | None:
+def _settle(
+    kind: str, rows: list[int], reports: list[CrewReport], placed: Placed
+) -> CrewReport | None:
     """Return the row that has the last word on one tree."""
     rows = [row for row in rows if getattr(reports[row], kind)]
     if not rows:

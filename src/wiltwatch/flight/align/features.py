@@ -18,7 +18,7 @@ _MISS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class Keypoints:
     """SIFT marks: (n, 2) pixels of the whole photo, (n,) radians and (n, 128) bytes."""
 
     pixels: np.ndarray
@@ -31,7 +31,7 @@ def matching_scale(camera: Camera) -> float:
     return min(1.0, (PIXELS / (camera.width * camera.height)) ** 0.5)
 
 
-def find_features(picture: np.ndarray, camera: Camera) -> Features:
+def find_features(picture: np.ndarray, camera: Camera) -> Keypoints:
     """Take the whole frame, grey or RGB, at any size and depth."""
     width, height = (round(side * matching_scale(camera)) for side in (camera.width, camera.height))
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if picture.ndim == 3 else picture
@@ -42,17 +42,17 @@ def find_features(picture: np.ndarray, camera: Camera) -> Features:
     sift = cv2.SIFT.create(0, 3, 0.01, 10, 1.6, cv2.CV_8U, True)
     marks, descriptors = sift.detectAndCompute(grey, None)
     if not marks:
-        return Features(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.uint8))
+        return Keypoints(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.uint8))
     x, y, angles, sizes, strengths = np.array(
         [(*m.pt, m.angle, m.size, m.response) for m in marks]
     ).T
     # The strongest marks are glints on leaves, which no other photo shows. Large ones last.
     best = np.argsort(-strengths * sizes**3, kind="stable")[:MOST_FEATURES]
     pixels = (np.column_stack([x, y]) + 0.5) * (camera.width / width, camera.height / height)
-    return Features(pixels[best], np.radians(angles[best], dtype=np.float32), descriptors[best])
+    return Keypoints(pixels[best], np.radians(angles[best], dtype=np.float32), descriptors[best])
 
 
-def match_features(a: Features, b: Features, camera_a: Camera, camera_b: Camera) -> np.ndarray:
+def match_features(a: Keypoints, b: Keypoints, camera_a: Camera, camera_b: Camera) -> np.ndarray:
     """Return (n, 2) indices of marks that look alike and fit one movement of the camera.
 
     The recorded poses play no part, so a wrong yaw does no harm.

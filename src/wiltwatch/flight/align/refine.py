@@ -12,7 +12,7 @@ from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.threads import map_threads
 from wiltwatch.flight.align.bundle import adjust
 from wiltwatch.flight.align.control.points import Anchor, anchor, read_control
-from wiltwatch.flight.align.features import FEWEST_MATCHES, Features, find_features, matching_scale
+from wiltwatch.flight.align.features import FEWEST_MATCHES, Keypoints, find_features, matching_scale
 from wiltwatch.flight.align.surface import fit_surface
 from wiltwatch.flight.align.ties import (
     Sightings,
@@ -65,7 +65,7 @@ def refine_flight(
     *,
     control: Path | None = None,
     read_grey: Callable[[Photo], np.ndarray] | None = None,
-    features: Callable[[Photo], Features] | None = None,
+    features: Callable[[Photo], Keypoints] | None = None,
     progress: Progress = silent,
 ) -> RefinedFlight:
     """Return the same photos with better poses and lenses, over the surface that they show.
@@ -76,7 +76,7 @@ def refine_flight(
     """
     marks = read_control(control, flight) if control else None
 
-    def look(photo: Photo) -> Features:
+    def look(photo: Photo) -> Keypoints:
         if read_grey:
             return find_features(read_grey(photo), photo.camera)
         scale = matching_scale(photo.camera)
@@ -106,7 +106,7 @@ def refine_flight(
 
 
 def _tie(
-    photos: Sequence[Photo], features: Sequence[Features], progress: Progress
+    photos: Sequence[Photo], features: Sequence[Keypoints], progress: Progress
 ) -> tuple[Sightings, np.ndarray]:
     if not (links := link_photos(photos, features, progress)):
         nothing = np.empty(0, int)

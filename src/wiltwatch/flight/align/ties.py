@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
-from wiltwatch.flight.align.features import Features, match_features
+from wiltwatch.flight.align.features import Keypoints, match_features
 from wiltwatch.imagery.photos.flight import Photo
 
 _CANDIDATES, _NEAREST, _DIRECTIONS = 48, 3, 8
@@ -68,7 +68,7 @@ def rows_by(keys: np.ndarray, count: int) -> list[np.ndarray]:
 
 
 def link_photos(
-    photos: Sequence[Photo], features: Sequence[Features], progress: Progress
+    photos: Sequence[Photo], features: Sequence[Keypoints], progress: Progress
 ) -> list[Link]:
     """Match each photo with a few neighbours, so that the work grows as the flight does."""
 
@@ -137,7 +137,7 @@ def yaw_errors(photos: Sequence[Photo], links: Sequence[Link]) -> np.ndarray:
     return angles
 
 
-def tie_points(features: Sequence[Features], links: Sequence[Link]) -> Sightings:
+def tie_points(features: Sequence[Keypoints], links: Sequence[Link]) -> Sightings:
     """Chain the matches into points, without those that show twice in one photo."""
     sizes = [len(own.pixels) for own in features]
     starts = np.cumsum([0, *sizes])

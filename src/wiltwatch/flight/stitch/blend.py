@@ -19,7 +19,7 @@ from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import in_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.flight.stitch.exposure import Light, brightened
-from wiltwatch.imagery.io.cog.writer import BLOCK, Cog, Grid
+from wiltwatch.imagery.io.cog.writer import BLOCK, Cog, RasterGrid
 from wiltwatch.imagery.photos.flight import Flight, Photo
 
 MAX_PIXELS = 2**36
@@ -52,7 +52,7 @@ class _Piece:
         return whole[STEP:-STEP, STEP:-STEP]
 
 
-def mosaic_grid(flight: Flight, resolution: float) -> Grid:
+def mosaic_grid(flight: Flight, resolution: float) -> RasterGrid:
     """Return a north-up grid round the photos."""
     bounds = shapely.total_bounds([photo.footprint for photo in flight.photos]) / resolution
     (west, south), (east, north) = np.floor(bounds[:2]), np.ceil(bounds[2:])
@@ -62,7 +62,7 @@ def mosaic_grid(flight: Flight, resolution: float) -> Grid:
             "coarser --resolution, or the photos of one site at a time."
         )
     transform = Affine(resolution, 0, west * resolution, 0, -resolution, north * resolution)
-    return Grid(int(east - west), int(north - south), flight.crs, transform)
+    return RasterGrid(int(east - west), int(north - south), flight.crs, transform)
 
 
 def blend_photos(
@@ -70,7 +70,7 @@ def blend_photos(
     read: Callable[[int], np.ndarray],
     light: Light | None,
     handicaps: np.ndarray,
-    grid: Grid,
+    grid: RasterGrid,
     out: Cog,
     scratch: Path,
     progress: Progress,
@@ -114,7 +114,7 @@ def blend_photos(
 
 
 def _plan(
-    photos: Sequence[Photo], handicaps: np.ndarray, grid: Grid, progress: Progress
+    photos: Sequence[Photo], handicaps: np.ndarray, grid: RasterGrid, progress: Progress
 ) -> dict[Tile, list[_Piece]]:
     """Share every tile out among the photos that show it."""
     assert grid.transform is not None

@@ -10,7 +10,7 @@ import numpy as np
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.cog.writer import Cog, Grid, write_cog
+from wiltwatch.imagery.io.cog.writer import Cog, RasterGrid, write_cog
 from wiltwatch.imagery.io.opening import open_quietly
 from wiltwatch.imagery.mosaic.chunks.decode import Files
 from wiltwatch.imagery.mosaic.chunks.multiband import DeepChunks, is_nodata
@@ -161,15 +161,15 @@ def _as_band(name: str, raster: Raster) -> str:
     return known_band(name) if name.strip().replace(" ", "").isalnum() else ""
 
 
-def _place(raster: Raster) -> tuple[Grid, dict[str, str]]:
+def _place(raster: Raster) -> tuple[RasterGrid, dict[str, str]]:
     """Return a raster's grid, with whatever georeference it has, and its tags."""
     with open_quietly(raster.source) as file:
         tags, (points, crs), rpcs = file.tags(), file.gcps, file.rpcs
     ties: dict[str, Any] = {"rpcs": rpcs} if rpcs else {}
     size = raster.width, raster.height
     if not raster.transform.is_identity:
-        return Grid(*size, raster.crs or None, raster.transform, ties), tags
-    return Grid(*size, crs, None, ties | ({"gcps": points} if points else {})), tags
+        return RasterGrid(*size, raster.crs or None, raster.transform, ties), tags
+    return RasterGrid(*size, crs, None, ties | ({"gcps": points} if points else {})), tags
 
 
 def _stream(

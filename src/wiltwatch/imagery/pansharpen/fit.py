@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.pansharpen.pair import Cells, Pair, cell_means, interior
+from wiltwatch.imagery.pansharpen.pair import Cells, PanPair, cell_means, interior
 
 REACH = 8
 """The furthest, in cells, that the panchromatic image is moved to match the bands."""
@@ -21,7 +21,7 @@ _WIDE = 7
 _BLURS = (0, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.85, 1.0)
 
 
-def registered(pair: Pair) -> Pair:
+def registered(pair: PanPair) -> PanPair:
     """Find the shift at which the bands best explain the panchromatic image's detail."""
     r, spectra, details, places = pair.ratio, [], [], []
     wide = (_SIDE + 2 * REACH) * r
@@ -76,7 +76,7 @@ class Fit:
     """The share of the panchromatic detail that the bands explain."""
 
     @classmethod
-    def learn(cls, pair: Pair) -> Self:
+    def learn(cls, pair: PanPair) -> Self:
         """Regress on cells that both images cover."""
         spectra, means, band_details, pan_details = [], [], [], []
         for bands, valid, pan, imaged, mean in _samples(pair):
@@ -118,7 +118,7 @@ def _detail(plane: np.ndarray, side: int) -> np.ndarray:
     return plane - cv2.blur(plane, (side, side))
 
 
-def _samples(pair: Pair) -> Iterator[Cells]:
+def _samples(pair: PanPair) -> Iterator[Cells]:
     """Yield windows from all over the scene, each with `REACH` more cells all round."""
     sides = (range(0, n // pair.ratio + 2, _SIDE) for n in (pair.grid.width, pair.grid.height))
     corners, seen, wide = list(product(*sides)), 0, _SIDE + 2 * REACH

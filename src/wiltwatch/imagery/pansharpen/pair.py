@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.cog.writer import Grid
+from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.pansharpen.resample import Layer, part
 
 MAX_RATIO = 12
@@ -32,12 +32,12 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pair:
+class PanPair:
     """Two images on one grid: the panchromatic one's, in cells of `ratio` pixels a side."""
 
     pan: Layer
     bands: Layer
-    grid: Grid
+    grid: RasterGrid
     ratio: int
     origin: tuple[int, int]
     """The pixel at which cell 0, 0 starts, so that cells lie as near as can be to the bands'."""
@@ -86,7 +86,7 @@ class Pair:
             means = np.where(interior(shares > 0, 2 * GUIDE_HALO + 1), bands[count], means)
         return Cells(bands[:count], coarse[1] & (shares > 0), pan, imaged, means)
 
-    def _read_pan(self, window: Grid) -> tuple[np.ndarray, np.ndarray] | None:
+    def _read_pan(self, window: RasterGrid) -> tuple[np.ndarray, np.ndarray] | None:
         step = _STEP * self.ratio
         moved = self.pan.read(part(window, *self.shift, window.width, window.height), step)
         small = 0 < math.hypot(*self.shift) <= self.ratio

@@ -14,8 +14,8 @@ from rasterio.io import DatasetReader
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.crs import reproject
-from wiltwatch.imagery.io.cog.writer import Grid
-from wiltwatch.imagery.satellite.rpc import Camera
+from wiltwatch.imagery.io.cog.writer import RasterGrid
+from wiltwatch.imagery.satellite.rpc import RpcModel
 
 _HALO, _EXACT = 3, 0.02
 Guide = Callable[[np.ndarray], np.ndarray]
@@ -26,7 +26,7 @@ class Layer:
     """Reads from any thread. One open file serves all, so that its strips are decoded once."""
 
     def __init__(
-        self, path: Path, file: DatasetReader, bands: Sequence[int], camera: Camera | None
+        self, path: Path, file: DatasetReader, bands: Sequence[int], camera: RpcModel | None
     ) -> None:
         """`bands` count from 1. `path` is for messages."""
         self.path, self.file, self.bands, self._camera = path, file, list(bands), camera
@@ -36,14 +36,14 @@ class Layer:
         self._masked = MaskFlags.per_dataset in file.mask_flag_enums[bands[0] - 1]
         if file.count == len(bands) and MaskFlags.alpha in file.mask_flag_enums[bands[0] - 1]:
             self._masked = False  # a fourth band that its writer tagged as alpha unasked
-        self._own = Grid(file.width, file.height, file.crs, file.transform)
+        self._own = RasterGrid(file.width, file.height, file.crs, file.transform)
         self._lock = threading.Lock()
 
-    def grid(self) -> Grid:
+    def grid(self) -> RasterGrid:
         """Return its own grid, or a like one on the map."""
         return self._camera.grid() if self._camera else self._own
 
-    def to_pixels(self, grid: Grid, points: np.ndarray) -> np.ndarray:
+    def to_pixels(self, grid: RasterGrid, points: np.ndarray) -> np.ndarray:
         """Return where (n, 2) pixel positions of a grid lie in the file."""
         assert grid.crs and grid.transform and self._own.transform
         ground = apply(grid.transform, points)
@@ -52,7 +52,7 @@ class Layer:
         return apply(~self._own.transform, reproject(ground, grid.crs, self._own.crs))
 
     def read(
-        self, grid: Grid, step: int, guide: Guide | None = None
+        self, grid: RasterGrid, step: int, guide: Guide | None = None
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Return finite (bands, height, width) values and where they are imaged, if anywhere.
 
@@ -127,10 +127,12 @@ class Layer:
         return np.pad(stored.astype(np.float32), ((0, 0), *edges)), np.pad(imaged, edges)
 
 
-def part(grid: Grid, left: float, top: float, width: int, height: int, size: int = 1) -> Grid:
+def part(
+    grid: RasterGrid, left: float, top: float, width: int, height: int, size: int = 1
+) -> RasterGrid:
     """Return a window of a grid, in pixels that are `size` times as large."""
     assert grid.transform
-    return Grid(width, height, grid.crs, grid.transform @ Affine(size, 0, left, 0, size, top))
+    return RasterGrid(width, height, grid.crs, grid.transform @ Affine(size, 0, left, 0, size, top))
 
 
 def fill_gaps(planes: np.ndarray, valid: np.ndarray) -> None:

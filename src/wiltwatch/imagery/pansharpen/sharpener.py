@@ -14,7 +14,7 @@ import numpy as np
 
 from wiltwatch.geo.boxes import Window
 from wiltwatch.imagery.pansharpen.fit import Fit, registered, soften
-from wiltwatch.imagery.pansharpen.pair import GUIDE_HALO, Cells, Pair
+from wiltwatch.imagery.pansharpen.pair import GUIDE_HALO, Cells, PanPair
 from wiltwatch.kernels.nndiffuse import add_detail, diffuse, to_phases, weave
 
 Method = Literal["faithful", "plain"]
@@ -27,12 +27,12 @@ _LEAST_COLUMNS = 16
 class Sharpener:
     """Makes any window of the result, in the bands' own data type and scale, from any thread."""
 
-    pair: Pair
+    pair: PanPair
     fit: Fit
     method: Method
 
     @classmethod
-    def learn(cls, pair: Pair, method: Method, register: bool) -> Self:
+    def learn(cls, pair: PanPair, method: Method, register: bool) -> Self:
         """Keep a shift only if the bands then explain more of the panchromatic detail."""
         pairs = [pair, *([moved] if register and (moved := registered(pair)) is not pair else [])]
         return max((cls(one, Fit.learn(one), method) for one in pairs), key=lambda s: s.fit.match)

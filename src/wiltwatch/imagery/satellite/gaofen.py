@@ -15,7 +15,7 @@ from wiltwatch.core.limits import check_size
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.sun import sun_direction, sun_distance
 from wiltwatch.imagery.satellite.delivery import Delivery
-from wiltwatch.imagery.satellite.product import Band, Product
+from wiltwatch.imagery.satellite.product import Product, ProductBand
 
 GAINS = "gains.json"
 MAX_GAINS_MEGABYTES = 1
@@ -58,8 +58,8 @@ def read_product(files: Delivery, with_pan: bool) -> Product:
         f"Gaofen-{satellite[2:]} {camera}",
         date,
         units,
-        [Band(band, source, *factors[i], i + 1) for i, band in enumerate(_NAMES)],
-        Band("pan", files.image(pan)) if pan else None,
+        [ProductBand(band, source, *factors[i], i + 1) for i, band in enumerate(_NAMES)],
+        ProductBand("pan", files.image(pan)) if pan else None,
         by_rpc=True,
         brightest_tenth=0.1 * _BLUE_SUN * light / math.pi / _LEAST_GAIN,
     )

@@ -12,7 +12,7 @@ import numpy as np
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.satellite.clouds import CLEAR, CLOUD, EMPTY, SHADE, read_states
 from wiltwatch.imagery.satellite.delivery import Delivery, open_image
-from wiltwatch.imagery.satellite.product import Band, Product
+from wiltwatch.imagery.satellite.product import Product, ProductBand
 
 _TM = {1: "blue", 2: "green", 3: "red", 4: "nir", 5: "swir1", 7: "swir2"}
 _OLI = {1: "coastal", 2: "blue", 3: "green", 4: "red", 5: "nir", 6: "swir1", 7: "swir2"}
@@ -31,14 +31,14 @@ def read_product(files: Delivery, with_pan: bool) -> Product:
     # A level 2 file also holds level 1's factors, under the same keys.
     group = ("LEVEL1_RADIOMETRIC_RESCALING", "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS")[level - 1]
 
-    def band(number: int, meaning: str) -> Band | None:
+    def band(number: int, meaning: str) -> ProductBand | None:
         if not (member := files.find(rf"{name}{'_SR' * (level - 1)}_B{number}\.TIF")):
             return None
         keys = (f"REFLECTANCE_{kind}_BAND_{number}" for kind in ("MULT", "ADD"))
         scale, offset = (float(groups[group][key]) / sun for key in keys)
         if not (0 < scale < math.inf and math.isfinite(offset)):
             raise ValueError(f"the factors of band {number}, or the sun is down")
-        return Band(meaning, files.image(member), scale, offset)
+        return ProductBand(meaning, files.image(member), scale, offset)
 
     try:
         facts = groups["IMAGE_ATTRIBUTES"]
@@ -82,7 +82,7 @@ def _metadata(files: Delivery) -> dict[str, dict[str, str | float]]:
     return whole.get("LANDSAT_METADATA_FILE", {})
 
 
-def _clouds(files: Delivery, source: str, band: Band) -> np.ndarray:
+def _clouds(files: Delivery, source: str, band: ProductBand) -> np.ndarray:
     bits = np.arange(32)
     tests = [bits & flags > 0 for flags in (_FILL, _CLOUD | _CIRRUS, _FRINGE | _SHADOW)]
     with open_image(source) as file, open_image(band.source) as other:

@@ -14,17 +14,17 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from wiltwatch.imagery.io.cog.writer import Grid
+from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.io.opening import off_the_map
 from wiltwatch.imagery.satellite.clouds import CLEAR, estimate_clouds
 from wiltwatch.imagery.satellite.delivery import Delivery, open_image
-from wiltwatch.imagery.satellite.rpc import Camera
+from wiltwatch.imagery.satellite.rpc import RpcModel
 
 ESTIMATED = "estimated from the bands"
 
 
 @dataclass(frozen=True)
-class Band:
+class ProductBand:
     """Where a band is stored, and what turns its counts into reflectance."""
 
     name: str
@@ -42,8 +42,8 @@ class Product:
     sensor: str
     date: datetime.date
     units: str
-    bands: Sequence[Band]
-    pan: Band | None = None
+    bands: Sequence[ProductBand]
+    pan: ProductBand | None = None
     mask: tuple[str, Callable[[], np.ndarray]] | None = None
     """The name of its own cloud mask, and what reads that as the states of `clouds`."""
     by_rpc: bool = False
@@ -70,7 +70,7 @@ class Product:
         """Return the multispectral bands on a map grid, without clouds."""
         if not self.by_rpc:
             return self.stacked()
-        with open_image(source := self.stacked()) as file, Camera(file, terrain) as camera:
+        with open_image(source := self.stacked()) as file, RpcModel(file, terrain) as camera:
             grid = camera.grid()
         root = self._dataset(grid, self.bands, "VRTWarpedRasterBand")
         root.set("subClass", "VRTWarpedDataset")
@@ -99,7 +99,7 @@ class Product:
         return str(path), states.shape
 
     def _stack(
-        self, name: str, bands: Sequence[Band], clear: tuple[str, tuple[int, ...]] | None
+        self, name: str, bands: Sequence[ProductBand], clear: tuple[str, tuple[int, ...]] | None
     ) -> str:
         grids, bounds, rpcs = [], [], None
         for band in bands:
@@ -110,7 +110,7 @@ class Product:
                     lack = "no readable .rpb file" if self.by_rpc else "no place on the map"
                     raise self.files.fault(f"has {lack} for its {band.name} band")
                 place = (None, None) if self.by_rpc else (file.crs, file.transform)
-                grids.append(Grid(file.width, file.height, *place))
+                grids.append(RasterGrid(file.width, file.height, *place))
                 bounds.append(file.bounds)
                 rpcs = file.rpcs
         if np.ptp(bounds, axis=0).max() > 1:
@@ -127,7 +127,7 @@ class Product:
                 _add(_draw(element, "ComplexSource", clear[0], 1, clear[1], whole), "NODATA", 255)
         return self._save(name, root)
 
-    def _dataset(self, grid: Grid, bands: Sequence[Band], kind: str) -> Element:
+    def _dataset(self, grid: RasterGrid, bands: Sequence[ProductBand], kind: str) -> Element:
         root = Element("VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height))
         if grid.crs:
             numbers = ",".join(map(str, (grid.transform or Affine.identity()).to_gdal()))
@@ -165,7 +165,7 @@ def _list_items(parent: Any, items: Mapping[str, object], **attributes: str) -> 
 
 
 def _draw(
-    band: Element, kind: str, source: str, number: int, shape: Sequence[int], grid: Grid
+    band: Element, kind: str, source: str, number: int, shape: Sequence[int], grid: RasterGrid
 ) -> Element:
     """Stretch a source over the whole grid, by the nearest pixel."""
     element = _add(band, kind)

@@ -17,12 +17,12 @@ from wiltwatch.core.threads import WARNING_FILTERS
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import around
 from wiltwatch.geo.crs import WGS84, metric_crs, reproject
-from wiltwatch.imagery.io.cog.writer import Grid
+from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.io.opening import open_raster
 from wiltwatch.imagery.satellite.delivery import MAX_SIDE
 
 
-class Camera:
+class RpcModel:
     """Heights come from `terrain`. Without it, or in its gaps, the ground is taken to lie at the
     middle of the range of heights that the maker fitted the coefficients to."""
 
@@ -50,7 +50,7 @@ class Camera:
             rows, columns = self._model.rowcol(lon, lat, np.zeros(len(lon)), op=np.positive)
         return np.column_stack([columns, rows])
 
-    def grid(self) -> Grid:
+    def grid(self) -> RasterGrid:
         """Return a north-up grid in the local UTM zone, with pixels as large as the image's."""
         outline = self._outline(self._flat)
         crs = metric_crs(CRS.from_user_input(WGS84), outline[0])
@@ -65,9 +65,11 @@ class Camera:
         width, height = int(high[0] - low[0]), int(high[1] - low[1])
         if not size or max(width, height) > 2 * MAX_SIDE:
             raise self._nowhere()
-        return Grid(width, height, crs, Affine(size, 0, low[0] * size, 0, -size, high[1] * size))
+        return RasterGrid(
+            width, height, crs, Affine(size, 0, low[0] * size, 0, -size, high[1] * size)
+        )
 
-    def as_xml(self, grid: Grid) -> dict[str, Any]:
+    def as_xml(self, grid: RasterGrid) -> dict[str, Any]:
         """Return the same map as the elements of a warped VRT, all but the coefficients."""
         assert grid.crs and grid.transform
         heights: dict[str, object] = {"HeightOffset": self.rpcs.height_off}

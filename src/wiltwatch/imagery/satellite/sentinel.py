@@ -13,7 +13,7 @@ from rasterio.features import rasterize
 from wiltwatch.core.threads import WARNING_FILTERS
 from wiltwatch.imagery.satellite.clouds import CLEAR, CLOUD, EMPTY, SHADE, read_states
 from wiltwatch.imagery.satellite.delivery import Delivery, open_image
-from wiltwatch.imagery.satellite.product import Band, Product
+from wiltwatch.imagery.satellite.product import Product, ProductBand
 
 _BANDS = {
     **{"B01": "coastal", "B02": "blue", "B03": "green", "B04": "red", "B05": "rededge"},
@@ -41,7 +41,7 @@ def read_product(files: Delivery, with_pan: bool) -> Product:
     except (KeyError, ValueError) as error:
         raise files.fault(f"has a missing or wrong value in its metadata ({error})") from error
     bands = [
-        Band(name, files.image(member), 1 / full, offsets.get(number, 0) / full)
+        ProductBand(name, files.image(member), 1 / full, offsets.get(number, 0) / full)
         for number, (code, name) in enumerate(_BANDS.items())
         if name and (member := _finest(files, code))
     ]
@@ -77,13 +77,13 @@ def _classes(source: str) -> np.ndarray:
         return read_states(file, np.array([_SCL.get(value, CLEAR) for value in range(256)]))
 
 
-def _flags(source: str, band: Band) -> np.ndarray:
+def _flags(source: str, band: ProductBand) -> np.ndarray:
     """The mask's bands are opaque cloud, cirrus and snow."""
     with open_image(source) as file:
         return _over(band, file.read(file.indexes[:2]).any(axis=0))
 
 
-def _outlines(files: Delivery, member: PurePosixPath, band: Band) -> np.ndarray:
+def _outlines(files: Delivery, member: PurePosixPath, band: ProductBand) -> np.ndarray:
     """Before baseline 04.00, clouds are polygons in the tile's own coordinates."""
     with open_image(band.source) as file:
         shape = [max(1, round(side * file.res[0] / _MASK_METRES)) for side in file.shape]
@@ -105,7 +105,7 @@ def _ring(element: Element) -> list[list[float]]:
     return numbers.reshape(-1, int(element.get("srsDimension", 2)))[:, :2].tolist()
 
 
-def _over(band: Band, cloud: np.ndarray) -> np.ndarray:
+def _over(band: ProductBand, cloud: np.ndarray) -> np.ndarray:
     """These masks do not say where the swath ends, so a band must."""
     with open_image(band.source) as file:
         empty = file.read(1, out_shape=cloud.shape) == 0

@@ -18,7 +18,7 @@ _WHITES = (1, 255, 10_000, 65_535)
 _FAR, _ABSURD = 2, 100
 
 
-class Spectra(msgspec.Struct, frozen=True):
+class BandScaling(msgspec.Struct, frozen=True):
     """What a model learnt of its imagery's values."""
 
     sources: Annotated[

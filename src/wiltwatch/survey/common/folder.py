@@ -19,7 +19,7 @@ from wiltwatch.store.records import (
     VERDICTS_CSV,
 )
 from wiltwatch.store.survey import open_survey
-from wiltwatch.survey.common.resume import JOURNAL, Journal, open_journal
+from wiltwatch.survey.common.resume import JOURNAL, ResumeLog, open_journal
 
 LOCK, MOVING = ".survey.lock", ".moving-survey"
 _RASTERS = (CLASS_RASTER, PROBABILITY_RASTER)
@@ -60,7 +60,7 @@ def staged_survey(folder: Path, overwrite: bool, job: bytes = b"") -> Iterator[P
 
 
 @contextmanager
-def resumable_survey(folder: Path, overwrite: bool, job: bytes) -> Iterator[tuple[Path, Journal]]:
+def resumable_survey(folder: Path, overwrite: bool, job: bytes) -> Iterator[tuple[Path, ResumeLog]]:
     """Also yield the journal, which stays in `folder` until the survey is in place."""
     with (
         staged_survey(folder, overwrite, job) as staged,
@@ -69,7 +69,7 @@ def resumable_survey(folder: Path, overwrite: bool, job: bytes) -> Iterator[tupl
         yield staged, journal
 
 
-def resume_remarks(journal: Journal) -> list[str]:
+def resume_remarks(journal: ResumeLog) -> list[str]:
     """Return what to tell of an earlier run. It is not stored, since it changes no result."""
     if journal.reused:
         return [f"Resumed: {journal.reused:,} pieces of work were already done."]

@@ -26,7 +26,7 @@ _ARRAY, _SHAPE = 1, 2
 _MODEL_SUFFIXES = (".json", ".onnx", ".safetensors", ".xml", ".bin")
 
 
-class Journal:
+class ResumeLog:
     """Records are only appended. Those from the first broken one on count as not yet done.
 
     Any thread may use it, but only one process: the caller holds the folder's lock.
@@ -91,11 +91,11 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path, job: bytes) -> Iterator[Journal]:
+def open_journal(path: Path, job: bytes) -> Iterator[ResumeLog]:
     """Go on with the journal of `job`, or begin it. One that stays empty is removed."""
     file, journal = path.open("a+b"), None
     try:
-        yield (journal := Journal(file, job))
+        yield (journal := ResumeLog(file, job))
     finally:
         with suppress(OSError):  # a full disk has been reported once already
             file.close()

@@ -15,10 +15,10 @@ from wiltwatch.inference.engine import Engine
 from wiltwatch.store.records import Plants
 from wiltwatch.survey.common.scratch import Scratch, StoredPictures
 from wiltwatch.survey.common.thumbnails import crown_picture
-from wiltwatch.survey.mosaic.windows import Joined, Plan, Seen, WindowResult, ground_bounds
+from wiltwatch.survey.mosaic.windows import Joined, Seen, WindowPlan, WindowResult, ground_bounds
 
 
-class BoxPlan(Plan):
+class BoxPlan(WindowPlan):
     """Finds every candidate. Those within reach of the threshold also get a picture."""
 
     def look(self, engine: Engine, seen: Seen) -> tuple[Any, ...]:

@@ -18,7 +18,7 @@ EMPTY = 255
 _BLOCK = 256
 
 
-class Block(NamedTuple):
+class CanvasBlock(NamedTuple):
     """A square of a core, placed from the core's corner."""
 
     window: Window
@@ -26,7 +26,7 @@ class Block(NamedTuple):
     jpeg: bytes
 
 
-def pack(view: np.ndarray, planes: np.ndarray | None = None) -> list[Block]:
+def pack(view: np.ndarray, planes: np.ndarray | None = None) -> list[CanvasBlock]:
     """Compress a core's picture and its (planes, height, width) bytes."""
     blocks = []
     for y, x in product(*(range(0, side, _BLOCK) for side in view.shape[:2])):
@@ -34,7 +34,7 @@ def pack(view: np.ndarray, planes: np.ndarray | None = None) -> list[Block]:
         data = b""
         if planes is not None:
             data = isal_zlib.compress(planes[:, y : y + _BLOCK, x : x + _BLOCK].tobytes(), 1)
-        blocks.append(Block((x, y, part.shape[1], part.shape[0]), data, to_jpeg(part)))
+        blocks.append(CanvasBlock((x, y, part.shape[1], part.shape[0]), data, to_jpeg(part)))
     return blocks
 
 
@@ -45,7 +45,7 @@ class Canvas:
         self._scratch, self._planes = scratch, planes
         self._blocks: dict[tuple[int, int], list[tuple[Window, Stored, Stored]]] = defaultdict(list)
 
-    def add(self, corner: tuple[int, int], blocks: list[Block]) -> None:
+    def add(self, corner: tuple[int, int], blocks: list[CanvasBlock]) -> None:
         """Store what `pack` gave."""
         for (x, y, width, height), planes, jpeg in blocks:
             window = (x + corner[0], y + corner[1], width, height)

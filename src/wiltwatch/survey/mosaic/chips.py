@@ -11,7 +11,7 @@ from affine import Affine
 
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
-from wiltwatch.imagery.io.cog.writer import Grid
+from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.engine import Engine
@@ -21,12 +21,12 @@ from wiltwatch.store.records import Plants
 from wiltwatch.survey.common.resolution import zoom
 from wiltwatch.survey.common.scratch import Scratch, StoredPictures
 from wiltwatch.survey.common.thumbnails import crown_picture
-from wiltwatch.survey.mosaic.canvas import EMPTY, Block, Canvas, pack
+from wiltwatch.survey.mosaic.canvas import EMPTY, Canvas, CanvasBlock, pack
 from wiltwatch.survey.mosaic.rasters import RASTERS, check_classes, to_percent, write_rasters
 from wiltwatch.survey.mosaic.windows import (
     Joined,
-    Plan,
     Seen,
+    WindowPlan,
     WindowResult,
     ground_bounds,
     on_ground,
@@ -40,7 +40,7 @@ _WIDEST_PICTURE = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class ChipPlan(Plan):
+class ChipPlan(WindowPlan):
     """Chips lie side by side from the first raster's corner. One counts if half of it is imaged."""
 
     side: int
@@ -61,7 +61,7 @@ class ChipPlan(Plan):
             return imaged
         return imaged & self._judged(imaged).repeat(self.side, 0).repeat(self.side, 1)
 
-    def look(self, engine: Engine, seen: Seen) -> tuple[np.ndarray, list[Block]]:
+    def look(self, engine: Engine, seen: Seen) -> tuple[np.ndarray, list[CanvasBlock]]:
         """Return (classes, rows, columns) probabilities, NaN where not judged, and the picture."""
         size, side, judged = self.card.chip or 1, self.side, self._judged(seen.imaged)
         inputs, places = self.card.inputs(seen.pixels), np.argwhere(judged)
@@ -95,7 +95,7 @@ class ChipPlan(Plan):
             labels[at], faint[at], suspect[at] = self._classes(scores[:, rows, columns])
             canvas.add(result.corner, blocks)
             covered += result.covered
-        grid = Grid(int(width), int(height), mosaic.crs, mosaic.transform @ cells)
+        grid = RasterGrid(int(width), int(height), mosaic.crs, mosaic.transform @ cells)
         with write_rasters(scratch.folder, grid, self.card) as write:
             write(0, 0, labels, np.where(labels == EMPTY, EMPTY, to_percent(suspect)))
         outlines, classes, scores = self._patches(faint, suspect, cells, covered)

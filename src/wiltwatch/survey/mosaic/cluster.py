@@ -27,7 +27,7 @@ from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.inference.card import Model, load_model
 from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.survey.common.resume import model_files
-from wiltwatch.survey.mosaic.windows import Done, Plan, do_window
+from wiltwatch.survey.mosaic.windows import Done, WindowPlan, do_window
 
 RUN_SIDE = 4
 """A task has up to this many windows across and down."""
@@ -43,16 +43,16 @@ _LOCK = threading.Lock()
 class Job:
     """All that a worker needs but the imagery. What it opens lasts until Dask drops it."""
 
-    def __init__(self, mosaic: Mosaic, model: Model, plan: Plan, windows: int) -> None:
+    def __init__(self, mosaic: Mosaic, model: Model, plan: WindowPlan, windows: int) -> None:
         self._version, self._windows = __version__, windows
         self._work = pickle.dumps((mosaic, plan))  # so that the scheduler need not unpack them
         self._model = {path.name: path.read_bytes() for path in model_files(model)}
-        self._opened: tuple[Mosaic, Engine, Plan] | None = None
+        self._opened: tuple[Mosaic, Engine, WindowPlan] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": None}
 
-    def open(self, folder: str) -> tuple[Mosaic, Engine, Plan]:
+    def open(self, folder: str) -> tuple[Mosaic, Engine, WindowPlan]:
         """Unpack it in a worker's folder, once for all the worker's threads."""
         if self._version != __version__:
             raise WiltwatchError(
@@ -122,7 +122,7 @@ def connect(address: str) -> Iterator[Client]:
 
 
 def neighbours(
-    mosaic: Mosaic, plan: Plan, windows: Sequence[Window], threads: int
+    mosaic: Mosaic, plan: WindowPlan, windows: Sequence[Window], threads: int
 ) -> list[list[Window]]:
     """Group windows in squares, or in rows over striped files, so that few blocks are read twice.
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.cog.writer import Grid, write_cog
+from wiltwatch.imagery.io.cog.writer import RasterGrid, write_cog
 from wiltwatch.inference.card import Card
 from wiltwatch.store.records import CLASS_RASTER, PROBABILITY_RASTER
 from wiltwatch.survey.mosaic.canvas import EMPTY
@@ -36,7 +36,7 @@ def to_percent(probability: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def write_rasters(
-    folder: Path, grid: Grid, card: Card
+    folder: Path, grid: RasterGrid, card: Card
 ) -> Iterator[Callable[[int, int, np.ndarray, np.ndarray], None]]:
     """Yield a function that takes a window's column, row, classes and percentages."""
     warm, cool = cycle(_WARM), cycle(_COOL)

@@ -22,12 +22,12 @@ from wiltwatch.inference.card import Model
 from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.store.records import OVERVIEW, Picture
 from wiltwatch.survey.common.findings import Findings
-from wiltwatch.survey.common.resume import Journal, decode, key_of
+from wiltwatch.survey.common.resume import ResumeLog, decode, key_of
 from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic.windows import (
     Done,
-    Plan,
     Seen,
+    WindowPlan,
     WindowResult,
     do_window,
     ground_bounds,
@@ -44,10 +44,10 @@ _NAMED = 5
 def run_plan(
     mosaic: Mosaic,
     model: Model,
-    plan: Plan,
+    plan: WindowPlan,
     scratch: Scratch,
     progress: Progress = silent,
-    journal: Journal | None = None,
+    journal: ResumeLog | None = None,
     client: "Client | None" = None,
 ) -> Findings:
     """Work on each window that `journal` lacks, here or on a cluster, and join them all."""
@@ -89,7 +89,7 @@ def run_plan(
 
 
 def _here(
-    mosaic: Mosaic, model: Model, plan: Plan, windows: list[Window], in_all: int
+    mosaic: Mosaic, model: Model, plan: WindowPlan, windows: list[Window], in_all: int
 ) -> Generator[Done, None, None]:
     """Use one thread a core. The whole job's size picks the engine, so resuming keeps it."""
     if order := mosaic.schedule(windows):
@@ -100,7 +100,7 @@ def _here(
 def _on_cluster(
     mosaic: Mosaic,
     model: Model,
-    plan: Plan,
+    plan: WindowPlan,
     windows: list[Window],
     in_all: int,
     client: "Client",
@@ -128,7 +128,7 @@ def _damage_settings(mosaic: Mosaic, damage: Damage, notes: list[str]) -> dict[s
 
 def join_windows(
     mosaic: Mosaic,
-    plan: Plan,
+    plan: WindowPlan,
     results: Iterable[WindowResult | None],
     scratch: Scratch,
     progress: Progress = silent,
@@ -160,7 +160,7 @@ def join_windows(
 
 
 def _warm_engine(
-    mosaic: Mosaic, model: Model, plan: Plan, windows: list[Window], in_all: int
+    mosaic: Mosaic, model: Model, plan: WindowPlan, windows: list[Window], in_all: int
 ) -> Engine:
     """Load and compile the network, while the other cores decode the first windows."""
     with ThreadPoolExecutor(max(1, cores() - 1)) as pool:

@@ -75,7 +75,7 @@ class Joined:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan(ABC):
+class WindowPlan(ABC):
     """How one kind of model goes over a mosaic. It is plain data, which any process can use."""
 
     card: Card
@@ -117,7 +117,7 @@ class Plan(ABC):
 
 
 def survey_window(
-    mosaic: Mosaic, engine: Engine, plan: Plan, window: Window, *, overview_shrink: int
+    mosaic: Mosaic, engine: Engine, plan: WindowPlan, window: Window, *, overview_shrink: int
 ) -> WindowResult | None:
     """Return nothing, without running the network, if the window's core is empty ground."""
     pixels, imaged = mosaic.read(*window)
@@ -133,7 +133,7 @@ def survey_window(
     return WindowResult(found, _trace(searched, corner), corner, thumbnail)
 
 
-def do_window(mosaic: Mosaic, engine: Engine, plan: Plan, window: Window) -> Done:
+def do_window(mosaic: Mosaic, engine: Engine, plan: WindowPlan, window: Window) -> Done:
     """Run `survey_window`, and pack what it gives."""
     result = survey_window(mosaic, engine, plan, window, overview_shrink=overview_shrink(mosaic))
     parts = vars(result).values() if result else ()

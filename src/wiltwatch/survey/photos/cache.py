@@ -9,7 +9,7 @@ import numpy as np
 
 from wiltwatch.core.files import stamp
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.flight.align.features import Features, find_features, matching_scale
+from wiltwatch.flight.align.features import Keypoints, find_features, matching_scale
 from wiltwatch.imagery.io.band_pictures import to_colours
 from wiltwatch.imagery.io.jpeg import from_jpeg, to_jpeg
 from wiltwatch.imagery.io.pictures import read_picture, resize, scaled_size
@@ -18,7 +18,7 @@ from wiltwatch.imagery.photos.flight import Flight, Photo
 from wiltwatch.imagery.spectral.names import RGB, find_bands, view_bands
 from wiltwatch.imagery.spectral.scaling import imaged_values
 from wiltwatch.inference.card import Card
-from wiltwatch.survey.common.resume import Journal, encode, key_of
+from wiltwatch.survey.common.resume import ResumeLog, encode, key_of
 
 COPY_SIDE = 1000
 """Pixels along the copy that pictures are drawn from."""
@@ -31,7 +31,7 @@ class Copies:
     Detection must wait for the matching, which alone can tell how far below the crowns are.
     """
 
-    def __init__(self, flight: Flight, card: Card, resolution: float, journal: Journal) -> None:
+    def __init__(self, flight: Flight, card: Card, resolution: float, journal: ResumeLog) -> None:
         _check_bands(flight.photos, card)
         self._card, self._resolution, self._journal = card, resolution, journal
         self._versions = {
@@ -55,7 +55,7 @@ class Copies:
         arrays, self._scales[photo.path] = kept
         return arrays
 
-    def features(self, photo: Photo) -> Features:
+    def features(self, photo: Photo) -> Keypoints:
         """Return the marks to match, which are none if the file is damaged."""
         scale = _copy_scale(photo, 1.1 * photo.resolution / self._resolution)
 
@@ -64,7 +64,7 @@ class Copies:
             return None if picture is None else astuple(find_features(picture, photo.camera))
 
         if arrays := self.remember(photo, ("features", scale), find):
-            return Features(*arrays)
+            return Keypoints(*arrays)
         return find_features(np.zeros((1, 1), np.uint8), photo.camera)
 
     def _look(self, photo: Photo, scale: float) -> np.ndarray | None:

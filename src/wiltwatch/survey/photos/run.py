@@ -21,7 +21,7 @@ from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.inference.tiling import detect_picture
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.common.findings import Findings
-from wiltwatch.survey.common.resume import Journal
+from wiltwatch.survey.common.resume import ResumeLog
 from wiltwatch.survey.photos.cache import COPY_SIDE, Copies
 from wiltwatch.survey.photos.merge_views import MergedTrees, merge_views
 from wiltwatch.survey.photos.thumbnails import crown_picture, overview
@@ -44,7 +44,7 @@ def survey_flight(
     resolution: float,
     threshold: float,
     control: Path | None,
-    journal: Journal,
+    journal: ResumeLog,
     progress: Progress = silent,
 ) -> FlightFindings:
     """Find every candidate, with the network seeing `resolution` metres a pixel."""

@@ -31,7 +31,7 @@ def check_folder(folder: Path, overwrite: bool) -> None:
         raise WiltwatchError(f"{others[0]} is not from a watch. Choose another folder.")
 
 
-class Journal:
+class EventLog:
     """Each event is on the disk, after its picture, by the time `record` returns."""
 
     def __init__(self, folder: Path) -> None:

@@ -17,7 +17,7 @@ from wiltwatch.imagery.video.frames import Frame, Notice, frame_jpeg, shrink
 from wiltwatch.inference.card import MAX_SCALE, Model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture
-from wiltwatch.survey.video.event_log import Event, Journal
+from wiltwatch.survey.video.event_log import Event, EventLog
 from wiltwatch.survey.video.motion import Motion, Step
 from wiltwatch.survey.video.tracking import Track, Tracker
 
@@ -46,7 +46,7 @@ class Watch:
             )
         self.engine, self.motion = open_engine(model, _MANY_IMAGES), Motion(every_frame)
         self.tracker = Tracker(len(card.classes), card.targets, threshold)
-        self.journal: Journal | None = None
+        self.journal: EventLog | None = None
         self.map: VideoMap | None = None
         self.frames = self.dropped = self.interruptions = 0
         self.began = self.time = 0.0

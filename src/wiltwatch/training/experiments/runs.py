@@ -15,14 +15,14 @@ from wiltwatch.inference.card import CARD, Model, load_model
 from wiltwatch.networks.catalogue import create_network
 from wiltwatch.training.device import choose_device
 from wiltwatch.training.folds import with_other_train
-from wiltwatch.training.plan import Plan, make_plan
+from wiltwatch.training.plan import TrainingPlan, make_plan
 from wiltwatch.training.run import run_record, train
 from wiltwatch.training.settings import TrainSettings
 from wiltwatch.training.start import first_network
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ExperimentRun:
     """One seed and fold of one row."""
 
     settings: TrainSettings
@@ -47,7 +47,7 @@ def plan_runs(
     folds: Sequence[Dataset],
     home: Path,
     progress: Progress,
-) -> dict[str, list[Run]]:
+) -> dict[str, list[ExperimentRun]]:
     """Return each row's runs, or refuse if any row cannot be trained. Nothing is written."""
     runs = {}
     for done, (name, seeds) in enumerate(variants.items()):
@@ -66,15 +66,15 @@ def plan_runs(
     return runs
 
 
-def _run(settings: TrainSettings, dataset: Dataset, fold: int | None, home: Path) -> Run:
+def _run(settings: TrainSettings, dataset: Dataset, fold: int | None, home: Path) -> ExperimentRun:
     dataset = with_other_train(dataset, settings)
     plan = make_plan(settings, dataset)
     parts = [plan.card.architecture, f"seed{settings.seed}", fold and f"fold{fold}"]
     name = "-".join(map(str, filter(None, [*parts, _fingerprint(plan, settings, dataset)])))
-    return Run(settings, dataset, fold, home / name)
+    return ExperimentRun(settings, dataset, fold, home / name)
 
 
-def _fingerprint(plan: Plan, settings: TrainSettings, dataset: Dataset) -> str:
+def _fingerprint(plan: TrainingPlan, settings: TrainSettings, dataset: Dataset) -> str:
     """Spelling out a default changes nothing, so that a wider grid finds its earlier runs."""
     card = plan.card
     kind = type(create_network(card.architecture, len(card.classes), card.options))

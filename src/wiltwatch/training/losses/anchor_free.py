@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wiltwatch.networks.detector import Predictions
+from wiltwatch.networks.detector import CellPredictions
 from wiltwatch.training.batches import BoxBatch
 from wiltwatch.training.losses.iou import box_measure, overlap
 
@@ -46,7 +46,7 @@ def assign(
 
 
 def aligned_loss(
-    predictions: Predictions, cells: Tensor, batch: BoxBatch, box_loss: str = "giou"
+    predictions: CellPredictions, cells: Tensor, batch: BoxBatch, box_loss: str = "giou"
 ) -> Tensor:
     """Binary cross-entropy against the assigned scores, plus a box loss on the assigned cells."""
     boxes = corners(predictions.distances, cells)
@@ -55,7 +55,7 @@ def aligned_loss(
     return _weighted(predictions.logits, target, fit, weight, batch.class_weights)
 
 
-def distillation_loss(student: Predictions, teacher: Predictions, cells: Tensor) -> Tensor:
+def distillation_loss(student: CellPredictions, teacher: CellPredictions, cells: Tensor) -> Tensor:
     """Pull every cell's scores, and the boxes of confident cells, toward a teacher's."""
     target = teacher.scores()
     giou = overlap(corners(student.distances, cells), corners(teacher.distances, cells))[1]

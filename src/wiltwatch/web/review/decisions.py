@@ -86,7 +86,7 @@ class Threshold(Decision):
         return [Event("threshold", details={"value": self.value})]
 
 
-class Sample(Decision):
+class DrawSample(Decision, tag="sample"):
     """Draw the random sample, or enlarge it."""
 
     trees: Size
@@ -122,7 +122,7 @@ class Undo(Decision):
         return [Event("undo", details={"batch": self.batch})]
 
 
-AnyDecision = Judge | Add | Search | Threshold | Sample | Name | Undo
+AnyDecision = Judge | Add | Search | Threshold | DrawSample | Name | Undo
 
 
 def decide(survey: Survey, decision: Decision, tab: str = "") -> list[Event]:

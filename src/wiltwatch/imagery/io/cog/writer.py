@@ -28,7 +28,7 @@ from wiltwatch.imagery.io.cog.layout import BLOCK, Level, Span, read_tags, write
 from wiltwatch.imagery.io.opening import off_the_map
 from wiltwatch.imagery.spectral.names import ALPHA, RGB, known_band
 
-__all__ = ["BLOCK", "Cog", "Grid", "write_cog"]
+__all__ = ["BLOCK", "Cog", "RasterGrid", "write_cog"]
 
 HELD_BYTES = 64 * 2**20
 """Parts of unfinished tiles beyond this wait on disk."""
@@ -37,7 +37,7 @@ Resampling = Literal["average", "nearest", "mode"]
 
 
 @dataclass(frozen=True)
-class Grid:
+class RasterGrid:
     """A raster's size and, unless it is a plain picture, its place."""
 
     width: int
@@ -62,7 +62,7 @@ class Cog:
     def __init__(
         self,
         spool: IO[bytes],
-        grid: Grid,
+        grid: RasterGrid,
         empty: list[np.ndarray],
         nodata: float | None,
         resampling: Resampling,
@@ -184,7 +184,7 @@ class Cog:
 @contextmanager
 def write_cog(
     path: Path,
-    grid: Grid,
+    grid: RasterGrid,
     names: Sequence[str],
     dtype: DTypeLike,
     *,

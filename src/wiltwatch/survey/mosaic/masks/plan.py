@@ -15,7 +15,7 @@ from affine import Affine
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
 from wiltwatch.geo.boxes import Window
-from wiltwatch.imagery.io.cog.writer import Grid
+from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.inference.card import Card
@@ -24,12 +24,12 @@ from wiltwatch.inference.masks import label_pixels, suspicion
 from wiltwatch.inference.tiling import Size, Tiling
 from wiltwatch.survey.common.resolution import zoom
 from wiltwatch.survey.common.scratch import Scratch
-from wiltwatch.survey.mosaic.canvas import EMPTY, Block, Canvas, pack
+from wiltwatch.survey.mosaic.canvas import EMPTY, Canvas, CanvasBlock, pack
 from wiltwatch.survey.mosaic.masks.crowns import Vegetation
 from wiltwatch.survey.mosaic.masks.tree_finder import TILE
-from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions, Judge
+from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions, TreeJudge
 from wiltwatch.survey.mosaic.rasters import RASTERS, check_classes, to_percent, write_rasters
-from wiltwatch.survey.mosaic.windows import Joined, Plan, Seen, WindowResult
+from wiltwatch.survey.mosaic.windows import Joined, Seen, WindowPlan, WindowResult
 
 _COARSEST_FOR_VEGETATION = 0.5
 """Metres a pixel beyond which the gaps between crowns do not show."""
@@ -37,7 +37,7 @@ _SAMPLE = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class MaskPlan(Plan):
+class MaskPlan(WindowPlan):
     """Gives planes of class, of suspicion in percent, and where it can be told, of canopy."""
 
     options: CrownOptions = field(metadata={"join": True})
@@ -61,7 +61,7 @@ class MaskPlan(Plan):
             vegetation = Vegetation.fit(sample[:: len(sample) // _SAMPLE + 1], card.sources or RGB)
         return cls(card, threshold, tiling, options, vegetation)
 
-    def look(self, engine: Engine, seen: Seen) -> list[Block]:
+    def look(self, engine: Engine, seen: Seen) -> list[CanvasBlock]:
         card, scores = self.card, self._scores(engine, seen.pixels)
         suspect = suspicion(scores, card)
         planes = [label_pixels(scores, card, self.threshold), to_percent(suspect)]
@@ -81,7 +81,7 @@ class MaskPlan(Plan):
         for result in results:
             canvas.add(result.corner, result.found)
         self._write_rasters(mosaic, canvas, scratch, progress)
-        judge = Judge(mosaic, canvas, scratch, self.card, self.threshold, self.options)
+        judge = TreeJudge(mosaic, canvas, scratch, self.card, self.threshold, self.options)
         joined = judge.all_trees(self.vegetation is not None, progress)
         return replace(joined, settings=joined.settings | {"rasters": RASTERS})
 
@@ -103,7 +103,7 @@ class MaskPlan(Plan):
     ) -> None:
         left, top = np.floor(mosaic.footprints[:, :2].min(axis=0) + 1e-3).astype(int).tolist()
         place = mosaic.transform @ Affine.translation(left, top)
-        grid = Grid(mosaic.width - left, mosaic.height - top, mosaic.crs, place)
+        grid = RasterGrid(mosaic.width - left, mosaic.height - top, mosaic.crs, place)
         with write_rasters(scratch.folder, grid, self.card) as write:
 
             def copy(tile: Window) -> None:

@@ -66,7 +66,7 @@ class CrownOptions:
     """List diseased regions, without looking for the crowns around them."""
 
 
-class Judge:
+class TreeJudge:
     """Works tile by tile. A tile gives outlines and a table, with a row for each tree.
 
     The columns are score, share, class, verdict, and then a row of `StoredPictures`.
