@@ -171,7 +171,7 @@ def test_a_model_without_a_resolution_goes_by_its_crown_sizes(tmp_path):
     fine = write(tmp_path / "a.tif", PIXELS.repeat(2, 0).repeat(2, 1), placed(0.05))
     summary = run_survey(fine, tmp_path / "out", model=edited_model(tmp_path, resolution=None))
     assert_true_trees(summary.folder)
-    assert "--resolution" in summary.notes[0]
+    assert "--model-resolution" in summary.notes[0]
 
 
 def test_look_alikes_are_stored_but_not_listed(forest, tmp_path):

@@ -50,7 +50,7 @@ def run_survey(
     model: str | Path | None = None,
     areas: "AreaFile | str | Path | None" = None,
     threshold: float | None = None,
-    resolution: float | None = None,
+    model_resolution: float | None = None,
     bands: Sequence[str] | None = None,
     crs: str | None = None,
     targets: Sequence[str] | None = None,
@@ -75,7 +75,7 @@ def run_survey(
         model: A model's folder, or a bundled model's name.
         areas: Compartments or plots to count the trees by. They are checked before the slow work.
         threshold: The least score of a listed tree; by default the model's own.
-        resolution: Metres a pixel of the model's training pictures, in place of its card's.
+        model_resolution: Metres a pixel of the model's training pictures, in place of its card's.
         bands: A name for each band of the rasters, where they name none or name them wrongly.
         crs: The coordinate system of rasters that have none.
         targets: The classes to list, in place of those that the model's card lists.
@@ -93,7 +93,7 @@ def run_survey(
     chosen, notes = _with_targets(load_model(model), targets)
     card, heights = chosen.card, Path(terrain) if terrain else None
     threshold = threshold_for(card, threshold)
-    check_resolution(resolution)
+    check_resolution(model_resolution)
     if scheduler is not None:
         require_extra("cluster")
     check_output(folder, overwrite)
@@ -108,9 +108,9 @@ def run_survey(
             _refuse(of_rasters | {"--scheduler": scheduler}, "rasters, not photos")
             return survey_photos(
                 paths, folder, model=chosen, threshold=threshold, areas=areas,
-                resolution=resolution, terrain=heights, control=Path(control) if control else None,
-                takeoff=takeoff, height=height, aircraft_yaw=aircraft_yaw, overwrite=overwrite,
-                progress=progress,
+                model_resolution=model_resolution, terrain=heights,
+                control=Path(control) if control else None, takeoff=takeoff, height=height,
+                aircraft_yaw=aircraft_yaw, overwrite=overwrite, progress=progress,
             )  # fmt: skip
     of_photos = {"--control": control, "--takeoff": takeoff, "--height": height}
     _refuse(of_photos | {"--aircraft-yaw": aircraft_yaw or None}, "photos, not rasters")
@@ -125,7 +125,7 @@ def run_survey(
         terrain=heights,
         tolerant=True,
     )
-    resolution = resolution or card.resolution
+    resolution = model_resolution or card.resolution
     if resolution is None:
         with opened() as mosaic:
             resolution, note = guess_resolution(card, mosaic.native_resolution)

@@ -47,7 +47,7 @@ def survey(
     areas_crs: AreasCrs = None,
     areas_encoding: AreasEncoding = None,
     threshold: Threshold = None,
-    resolution: Annotated[
+    model_resolution: Annotated[
         float | None,
         Option(
             metavar="METRES",
@@ -129,7 +129,7 @@ def survey(
             model=model,
             areas=area_file(areas, area_name, areas_layer, areas_crs, areas_encoding),
             threshold=threshold,
-            resolution=resolution,
+            model_resolution=model_resolution,
             bands=names(bands) or None,
             crs=crs,
             targets=target,

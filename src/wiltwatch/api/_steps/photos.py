@@ -59,7 +59,7 @@ def survey_photos(
     model: Model,
     threshold: float | None = None,
     areas: "AreaFile | str | Path | None" = None,
-    resolution: float | None = None,
+    model_resolution: float | None = None,
     terrain: str | Path | None = None,
     takeoff: float | tuple[float, float] | None = None,
     height: float | None = None,
@@ -76,7 +76,7 @@ def survey_photos(
         model: A detector.
         threshold: The least score of a listed tree; by default the model's own.
         areas: Compartments or plots to count the trees by.
-        resolution: Metres a pixel of the model's training pictures, in place of its card's.
+        model_resolution: Metres a pixel of the model's training pictures, in place of its card's.
         terrain: A raster of the ground's elevation. It needs `takeoff`.
         takeoff: The take-off point's elevation in `terrain`, or its (lon, lat).
         height: The flying height above take-off, in place of the recorded one.
@@ -96,7 +96,7 @@ def survey_photos(
             f"{model.folder} is not a detector of boxes, and only those run on raw photos. Join "
             f'them first, and survey the result: wiltwatch flight mosaic "{paths[0]}" -o mosaic.tif'
         )
-    check_resolution(resolution)
+    check_resolution(model_resolution)
     check_output(folder, overwrite)
     flight = read_flight(
         paths,
@@ -107,7 +107,7 @@ def survey_photos(
         aircraft_yaw=aircraft_yaw,
         progress=progress,
     )
-    seen_at, notes = _resolution(flight, model, resolution)
+    seen_at, notes = _resolution(flight, model, model_resolution)
     crs = flight.crs.to_wkt(version="WKT2_2019")
     ground = shapely.union_all([photo.footprint for photo in flight.photos]) if areas else None
     outlines, remarks = areas_over(areas, crs, ground)

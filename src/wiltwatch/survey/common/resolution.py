@@ -24,7 +24,7 @@ def guess_resolution(card: Card, imagery: float) -> tuple[float, str]:
     if card.task == "classify":
         return imagery, (
             "The model records no ground resolution. Its chips were taken to have this imagery's "
-            f"pixels of {imagery:.3g} m. If that is wrong, give --resolution."
+            f"pixels of {imagery:.3g} m. If that is wrong, give --model-resolution."
         )
     pixels = card.box_pixels[1]
     low, high = PLAUSIBLE_CROWNS if card.task == "detect" else PLAUSIBLE_REGIONS
@@ -33,5 +33,5 @@ def guess_resolution(card: Card, imagery: float) -> tuple[float, str]:
     return resolution, (
         f"The model records no ground resolution. Its training pictures were taken to be "
         f"{resolution:.3g} m a pixel, which makes its crowns {pixels * resolution:.1f} m wide. "
-        "If that is wrong, give --resolution."
+        "If that is wrong, give --model-resolution."
     )
