@@ -15,12 +15,10 @@ from wiltwatch.datasets.quality.statistics import SplitCounts, count_splits, spl
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.lab.settings import LabResults, Verdicts
 from wiltwatch.imagery.spectral.names import RGB, VIEW, band_name
-from wiltwatch.tasks import LABELS, Task
+from wiltwatch.tasks import BOXES, KINDS, MASKS, Kind, Task
 
 if TYPE_CHECKING:
     from wiltwatch.imagery.mosaic.reader import Mosaic
-
-TILES: dict[Task, int] = {"detect": 640, "segment": 512, "classify": 200}
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class CutReport:
     labels: int
     labels_left_out: int
     warnings: list[str]
-    task: Task = "detect"
+    task: Task = BOXES.name
     bands: list[str] = field(default_factory=lambda: list(RGB))
     crowns: Verdicts | None = None
     """What a laboratory's results made of the crowns."""
@@ -107,14 +105,17 @@ def cut_dataset(
     mosaics, output = as_paths(mosaics), Path(output)
     labels, area, terrain = (Path(path) if path else None for path in (labels, area, terrain))
     check_resolution(resolution)
-    task = task or ("segment" if results else "detect")
-    _check_options(task, labels, results, area=area, crown=crown, named=class_field or class_name)
+    task = task or (MASKS if results else BOXES).name
+    if task not in KINDS:
+        raise WiltwatchError(f"There is no task {task!r}. Use {', '.join(KINDS)}.")
+    kind = KINDS[task]
+    _check_options(kind, labels, results, area=area, crown=crown, named=class_field or class_name)
     tiling = CutSettings(
-        TILES[task] if tile is None else tile, block, background, split.split_shares(ratio), seed
+        kind.tile if tile is None else tile, block, background, split.split_shares(ratio), seed
     )
     opened = partial(open_mosaic, bands=bands, crs=crs, terrain=terrain)
     with opened(mosaics, resolution, wanted=VIEW) as view:
-        tiling = replace(tiling, bands=_kept_bands(view, task, keep))
+        tiling = replace(tiling, bands=_kept_bands(view, kind, keep))
     with (
         staged_folder(output) as staged,
         opened(mosaics, resolution, wanted=tiling.bands) as mosaic,
@@ -122,7 +123,7 @@ def cut_dataset(
         metres, features, crowns, canopy, tested = mosaic.resolution, None, None, None, None
         if labels:
             features = read_features(labels, mosaic.crs, layer=layer, source_crs=labels_crs)
-            size = POINT_METRES if task == "classify" else crown
+            size = POINT_METRES if kind.per_picture else crown
             crowns = to_crowns(features, class_field, "tree" if results else class_name, size)
         ground = to_area(read_features(area, mosaic.crs)) if area else None
         warnings: list[str] = []
@@ -135,17 +136,17 @@ def cut_dataset(
             canopy = None if labels and area else canopy  # there, every crown has its outline
             warnings += tested.warnings(bool(canopy or area))
         assert crowns
-        if task == "classify":
+        if kind.per_picture:
             cut = cut_chips(mosaic, crowns, tiling, staged, progress)
         else:
             cut = cut_tiles(
-                mosaic, crowns, ground, tiling, staged, progress, task=task, canopy=canopy
+                mosaic, crowns, ground, tiling, staged, progress, kind=kind, canopy=canopy
             )
         write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
     counts, total = count_splits(cut.dataset), int((crowns.labels != UNTESTED).sum())
     warnings += split_warnings(counts, tiling.shares, task) + cut.warnings
     if cut.left_out:
-        chips = " or have no chip to themselves" if task == "classify" else ""
+        chips = " or have no chip to themselves" if kind.per_picture else ""
         warnings.append(
             f"{cut.left_out} of {total} labels lie off the imagery"
             f"{' or outside --area' if area else chips}, and were left out."
@@ -161,20 +162,20 @@ def cut_dataset(
 
 
 def _check_options(
-    task: Task, labels: Path | None, results: LabResults | None, **given: object
+    kind: Kind, labels: Path | None, results: LabResults | None, **given: object
 ) -> None:
     if not (labels or results):
         raise WiltwatchError("Give --labels FILE from a GIS, or --results FILE from a laboratory.")
-    if results and (task != "segment" or given["named"]):
+    if results and (not kind.per_pixel or given["named"]):
         raise WiltwatchError(
             "--results gives masks of `diseased` and `healthy`. Leave out --chips, --class-field "
             "and --class-name."
         )
-    if task == "classify" and (given["area"] or given["crown"]):
+    if kind.per_picture and (given["area"] or given["crown"]):
         raise WiltwatchError("--area and --crown do not go with --chips. Leave them out.")
 
 
-def _kept_bands(view: "Mosaic", task: Task, keep: Sequence[str] | None) -> tuple[str, ...] | None:
+def _kept_bands(view: "Mosaic", kind: Kind, keep: Sequence[str] | None) -> tuple[str, ...] | None:
     """Boxes stay 8-bit RGB where the imagery has those bands, unless others are asked for."""
     if keep and list(keep) != ["all"]:
         return tuple(dict.fromkeys(map(band_name, keep)))
@@ -183,7 +184,7 @@ def _kept_bands(view: "Mosaic", task: Task, keep: Sequence[str] | None) -> tuple
             f"{view.rasters[0].path} does not name its bands, or has none in common with the other "
             "imagery. Name them in order, as in --bands blue,green,red,nir."
         )
-    return None if task == "detect" and not keep and set(RGB) <= set(view.bands) else view.bands
+    return None if kind.gives_boxes and not keep and set(RGB) <= set(view.bands) else view.bands
 
 
 def cut_survey(
@@ -219,18 +220,18 @@ def cut_survey(
     )
     with open_survey(survey) as source, staged_folder(output) as staged:
         card = (source.settings.get("model") or {}).get("card", {})
-        if (task := card.get("task", "detect")) != "detect":
-            option = "--masks" if task == "segment" else "--chips"
+        kind = KINDS[card.get("task", BOXES.name)]
+        if not kind.gives_boxes:
             raise WiltwatchError(
-                f"{source.path} was made by a model of {LABELS[task]}, and a review gives only "
-                f"boxes. Cut the imagery instead, with --labels FILE and {option}."
+                f"{source.path} was made by a model of {kind.labels}, and a review gives only "
+                f"boxes. Cut the imagery instead, with --labels FILE and {kind.cut_option}."
             )
         with source.snapshot():  # a review may be going on
             searched = searched_ground(source)
             found = reviewed_labels(source, searched)
         with open_imagery(source) as view:
             own = list((card.get("spectra") or {}).get("sources", ()))
-            tiling = replace(tiling, bands=_kept_bands(view, task, own))
+            tiling = replace(tiling, bands=_kept_bands(view, kind, own))
         if resolution is None:
             resolution = max(view.resolution, source.settings["resolution"] * card.get("scale", 1))
         with open_imagery(source, resolution, tiling.bands or VIEW) as mosaic:
@@ -239,7 +240,7 @@ def cut_survey(
             )
         write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
     counts, labels = count_splits(cut.dataset), len(found.crowns.shapes)
-    warnings = split_warnings(counts, tiling.shares, "detect")
+    warnings = split_warnings(counts, tiling.shares, kind.name)
     if cut.left_out:
         warnings.append(f"{cut.left_out} of {labels} trees lie off the imagery, and were left out.")
     if searched.is_empty:
@@ -249,5 +250,5 @@ def cut_survey(
         )
     kept = list(tiling.bands or RGB)
     return CutReport(
-        output, counts, resolution, cut.block, labels, cut.left_out, warnings, task, kept
+        output, counts, resolution, cut.block, labels, cut.left_out, warnings, kind.name, kept
     )

@@ -98,7 +98,7 @@ def dataset_separability(
         require_new_folder(output)
     dataset = read_dataset(path, bands=bands, progress=progress)
     split = next((name for name in ("train", UNSPLIT) if name in dataset.splits), None)
-    if dataset.task == "detect" or split is None:
+    if dataset.kind.gives_boxes or split is None:
         raise WiltwatchError(f"{path} has no masks or chips to train on. Give a data set of those.")
     samples, names = dataset.splits[split], _class_names(dataset, classes)
     offered = [n for n in picture_bands(samples[0].image, samples[0].bands) if n not in ("", ALPHA)]
@@ -130,7 +130,7 @@ def dataset_separability(
     ranked = jm.rank(overall, jm.independent(read, pool, size))
     dropped = []
     if output and drop_below:
-        others = overall if dataset.task == "classify" and not sources else {}
+        others = overall if dataset.kind.per_picture and not sources else {}
         poor = {key: jm.too_near(own, others, table, drop_below) for key, own in parts.items()}
         dropped = [
             sample
@@ -155,7 +155,8 @@ def _named(inputs: Sequence[str]) -> list[str]:
 
 def _class_names(dataset: Dataset, wanted: Sequence[str] | None) -> dict[int, str]:
     names = dict(enumerate(dataset.classes))
-    names |= {-1: "background"} if dataset.task == "segment" else {}
+    if dataset.kind.per_pixel:
+        names[-1] = "background"
     labels = {class_key(name): label for label, name in names.items()}
     if unknown := [name for name in wanted or () if class_key(name) not in labels]:
         raise WiltwatchError(

@@ -58,7 +58,7 @@ def with_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
     used = {label for sample in dataset.samples for label in sample.labels.tolist()}
     if missing := [dataset.classes[label] for label in sorted(used) if new[label] < 0]:
         raise WiltwatchError(
-            f"{dataset.root} has {'boxes' if dataset.task == 'detect' else 'labels'} of "
+            f"{dataset.root} has {dataset.kind.units} of "
             f"{', '.join(map(repr, missing))}, but the model's classes "
             f"are {', '.join(map(repr, names))}. Rename the classes in the data set, or train a "
             "model on it."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wiltwatch.tasks import Task
+from wiltwatch.tasks import BOXES, KINDS, Kind, Task
 
 SPLITS = ("train", "val", "test")
 UNSPLIT = "all"
@@ -70,7 +70,12 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
     """Harmless oddities, such as a repeated box, and what was done about each."""
-    task: Task = "detect"
+    task: Task = BOXES.name
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of model that its labels train."""
+        return KINDS[self.task]
 
     @property
     def samples(self) -> list[Sample]:

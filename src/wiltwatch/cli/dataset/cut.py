@@ -8,6 +8,7 @@ from typer import Argument, Option
 from wiltwatch.cli.dataset.output import Ratio, Seed, print_written, ratio_parts
 from wiltwatch.cli.shared import BandNames, JsonFlag, NewFolder, SceneTerrain, names, progress_bar
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.tasks import CHIPS, MASKS
 
 
 def cut(
@@ -129,7 +130,7 @@ def cut(
     tiling |= {} if tile is None else {"tile": tile}
     with progress_bar() as progress:
         if labels or results:
-            reading["task"] = "segment" if masks else "classify" if chips else None
+            reading["task"] = MASKS.name if masks else CHIPS.name if chips else None
             reading["results"] = LabResults(results, **sheet) if results else None
             report = cut_dataset(mosaics, labels, output, **reading, **tiling, progress=progress)
         else:

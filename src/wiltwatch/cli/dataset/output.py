@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from wiltwatch.cli.shared import print_json
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.tasks import Task
+from wiltwatch.tasks import KINDS, Task
 
 if TYPE_CHECKING:
     from wiltwatch.api.dataset import CutReport, SplitReport
@@ -42,13 +42,11 @@ def print_written(report: "SplitReport | CutReport", detail: str, json: bool) ->
 
 def print_counts(splits: "dict[str, SplitCounts]", task: Task) -> None:
     """Print the pictures and labels of each split."""
-    one, many = ("box", "boxes") if task == "detect" else ("region", "regions")
-    counts = list(splits.values())
-    rows: list[list[object]] = [
-        ["pictures", *(count.pictures for count in counts)],
-        [f"  without a {one}", *(count.background for count in counts)],
-        [many, *(sum(count.boxes.values()) for count in counts)],
-    ][: 1 if task == "classify" else None]
+    kind, counts = KINDS[task], list(splits.values())
+    rows: list[list[object]] = [["pictures", *(count.pictures for count in counts)]]
+    if not kind.per_picture:
+        rows.append([f"  without a {kind.unit}", *(count.background for count in counts)])
+        rows.append([kind.units, *(sum(count.boxes.values()) for count in counts)])
     for name in counts[0].boxes if counts else ():
         rows.append([f"  {name}", *(count.boxes[name] for count in counts)])
     print_columns(["", *splits], rows if counts else [])

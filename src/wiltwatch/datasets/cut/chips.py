@@ -23,6 +23,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.vectors.files import reproject_shapes
 from wiltwatch.imagery.mosaic.chunks.decode import Files
 from wiltwatch.imagery.mosaic.reader import Mosaic
+from wiltwatch.tasks import CHIPS
 
 POINT_METRES = 0.01
 """A point is read as a disc so wide."""
@@ -94,7 +95,7 @@ def cut_chips(
             f"{len(chips) - len(kept)} chip(s) overlapped one in another block, and were left out. "
             "A larger --block loses fewer."
         )
-    dataset = Dataset(folder, crowns.classes, splits, round(whole.resolution, 6), task="classify")
+    dataset = Dataset(folder, crowns.classes, splits, round(whole.resolution, 6), task=CHIPS.name)
     return Cut(dataset, block * side, len(shapes) - len(used), warnings)
 
 

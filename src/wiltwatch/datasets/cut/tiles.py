@@ -15,7 +15,7 @@ from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.datasets.split import share_out
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.mosaic.reader import Mosaic
-from wiltwatch.tasks import Task
+from wiltwatch.tasks import BOXES, Kind
 
 _TRIES_FOR_BACKGROUND = 50  # for each tile wanted; the rest of the grid may be empty ground
 
@@ -41,7 +41,7 @@ def cut_tiles(
     progress: Progress,
     rejected: np.ndarray | None = None,
     *,
-    task: Task = "detect",
+    kind: Kind = BOXES,
     canopy: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Cut:
     """Save tiles in `folder`. They lie on one grid, so no pixel is in two of them.
@@ -49,8 +49,8 @@ def cut_tiles(
     A review gives (n, 2) `rejected` points, whose tiles are all kept as hard negatives.
     For masks, `canopy` finds plants in a tile; those without an outline are left unlabelled.
     """
-    kind = MaskCutter if task == "segment" else Cutter
-    cutter = kind(mosaic, crowns, area, tiling, folder, rejected)
+    cutter_class = MaskCutter if kind.per_pixel else Cutter
+    cutter = cutter_class(mosaic, crowns, area, tiling, folder, rejected)
     if isinstance(cutter, MaskCutter):
         cutter.canopy = canopy
     tiles = cutter.save_all(cutter.touching, "Cutting tiles", progress)
@@ -72,7 +72,7 @@ def cut_tiles(
         blocks[row // cutter.block, column // cutter.block].append(sample)
     splits = split_blocks(blocks, tiling, crowns.file)
     return Cut(
-        Dataset(folder, crowns.classes, splits, round(mosaic.resolution, 6), task=task),
+        Dataset(folder, crowns.classes, splits, round(mosaic.resolution, 6), task=kind.name),
         cutter.block * tiling.tile * mosaic.resolution,
         int(np.count_nonzero(crowns.labels != UNTESTED)) - len(cutter.used),
     )

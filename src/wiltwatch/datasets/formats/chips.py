@@ -9,6 +9,7 @@ from wiltwatch.datasets.formats.labels import Box, Labelled, LabelProblems
 from wiltwatch.datasets.formats.layouts import Members
 from wiltwatch.datasets.formats.voc import holds_voc_labels
 from wiltwatch.datasets.formats.yolo import Config, holds_yolo_labels
+from wiltwatch.tasks import KINDS
 
 _UNFIT = re.compile(r'[<>:"/\\|?*%\x00-\x1f]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$).', re.I)
 
@@ -27,7 +28,7 @@ def read_chips(
     names = {class_key(folder_name(n)): n for n in (config.names.values() if config else ())}
     folders = _class_folders(root, {picture.parent for picture, _ in members})
     keys = set(map(class_key, folders.values()))
-    if not (config and config.task == "classify") and (
+    if not (config and config.task and KINDS[config.task].per_picture) and (
         len(keys) < 2
         or (names and not keys <= names.keys())
         or any(map(holds_yolo_labels, listing.files(".txt")))

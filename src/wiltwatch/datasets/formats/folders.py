@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from wiltwatch.imagery.io.pictures import PICTURE_SUFFIXES
-from wiltwatch.tasks import Task
+from wiltwatch.tasks import KINDS, Task
 
 PICTURE_FOLDERS = frozenset({"images", "image", "imgs", "img", "img_dir", "jpegimages"})
 _LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "annotation", "xml", "xmls", "txt"})
@@ -77,7 +77,7 @@ class Listing:
                 masks.append(picture)
             else:
                 plain.append(picture)
-        if task not in (None, "segment") or not masks or (not task and self.has_box_files()):
+        if (task and not KINDS[task].per_pixel) or not masks or (not task and self.has_box_files()):
             return
         if pairs := _pair_masks(plain, masks):
             self.pictures, self.masks = plain, pairs

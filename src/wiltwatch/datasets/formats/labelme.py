@@ -20,6 +20,7 @@ from wiltwatch.datasets.formats.legend import find_names
 from wiltwatch.datasets.formats.yolo import Config
 from wiltwatch.datasets.records import UNLABELLED
 from wiltwatch.datasets.regions import without_hidden
+from wiltwatch.tasks import BOXES, KINDS, MASKS
 
 MAX_LABELME_MEGABYTES = 128  # the file may hold a copy of the picture
 MAX_POINTS = 100_000
@@ -94,11 +95,12 @@ def read_labelme(
     classes = [name for name in names if not is_background(name) | is_unlabelled(name)]
     labels = {name: findings.classes.add(name) for name in classes}
     boxes = all(shape.kind == "rectangle" and shape.label in labels for shape in every)
-    findings.task = (config.task if config else None) or ("detect" if boxes else "segment")
-    if findings.task == "segment" and len(findings.classes.names) >= UNLABELLED:
+    findings.task = (config.task if config else None) or (BOXES if boxes else MASKS).name
+    per_pixel = KINDS[findings.task].per_pixel
+    if per_pixel and len(findings.classes.names) >= UNLABELLED:
         raise BrokenFile(members[0][0].parent, f"has over {UNLABELLED - 1} classes. Merge some.")
     for labelled, shapes in sheets:
-        if findings.task == "segment":
+        if per_pixel:
             labelled.draw = partial(_draw, pairs[labelled.image][0], labelled.frame, shapes, labels)
         else:
             labelled.boxes = [

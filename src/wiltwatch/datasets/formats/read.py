@@ -24,6 +24,7 @@ from wiltwatch.datasets.formats.yolo import YAML_SUFFIXES, Config, read_config
 from wiltwatch.datasets.records import SPLITS, UNSPLIT, Dataset, Problem, Sample
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import band_name
+from wiltwatch.tasks import CHIPS, KINDS, MASKS
 
 _PROBLEMS_SHOWN = 5
 
@@ -65,7 +66,8 @@ def read_dataset(
             findings.problems.append(error.problem)
         progress("Reading labels", done, len(chosen))
     if not findings.problems and not any(len(s.labels) for own in splits.values() for s in own):
-        empty = "regions: every mask" if findings.task == "segment" else "boxes: every label file"
+        kind = KINDS[findings.task]
+        empty = f"{kind.units}: every {'mask' if kind.per_pixel else 'label file'}"
         findings.problem(root, f"has no {empty} is empty. Export the labels again.")
     problems = sorted(dict.fromkeys(findings.problems), key=lambda p: (p.file, p.line or 0))
     if strict and problems:
@@ -112,17 +114,17 @@ def _read_members(
     progress: Progress,
 ) -> list[Labelled]:
     """The labels' form decides the task, unless data.yaml does. Boxes come first."""
-    task = config.task if config else None
+    declared = KINDS[config.task] if config and config.task else None
     if listing.masks:
-        findings.task = "segment"
+        findings.task = MASKS.name
         return read_masks(members, listing, config, findings, progress)
-    if task in ("segment", "classify") or not listing.has_box_files():
-        if task != "classify" and (pairs := find_labelme(listing)):
+    if (declared and not declared.gives_boxes) or not listing.has_box_files():
+        if declared is not CHIPS and (pairs := find_labelme(listing)):
             return read_labelme(members, listing, pairs, config, findings)
-        if task in (None, "classify") and (
+        if declared in (None, CHIPS) and (
             chips := read_chips(root, members, listing, config, findings)
         ):
-            findings.task = "classify"
+            findings.task = CHIPS.name
             return chips
     return read_sidecars(members, listing, config, findings)
 

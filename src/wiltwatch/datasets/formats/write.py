@@ -21,6 +21,7 @@ from wiltwatch.datasets.formats.chips import folder_name
 from wiltwatch.datasets.records import UNLABELLED, Dataset, Sample
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
+from wiltwatch.tasks import BOXES
 
 
 def require_outside(output: Path, source: Path) -> None:
@@ -51,7 +52,7 @@ def write_dataset(
             folder.joinpath(*folders).mkdir(parents=True, exist_ok=True)
             return folder.joinpath(*folders, stem + suffix)
 
-        if dataset.task == "classify":
+        if dataset.kind.per_picture:
             name = folder_name(dataset.classes[sample.labels[0]])
             transfer(sample.image, place(sample.image.suffix, split, name))
             return
@@ -72,12 +73,12 @@ def write_dataset(
 
 
 def _config(dataset: Dataset) -> dict[str, object]:
-    above = "" if dataset.task == "classify" else "images/"
+    above = "" if dataset.kind.per_picture else "images/"
     config: dict[str, object] = {split: above + split for split in dataset.splits}
     config["names"] = dict(enumerate(dataset.classes))
-    if dataset.task != "detect":
+    if dataset.kind is not BOXES:
         config["task"] = dataset.task
-    if dataset.task == "segment":
+    if dataset.kind.per_pixel:
         config["names"] = dict(enumerate(["background", *dataset.classes]))
         config["unlabelled"] = UNLABELLED
     if bands := next((sample.bands for sample in dataset.samples if sample.bands), None):

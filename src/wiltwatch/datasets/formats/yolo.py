@@ -15,7 +15,7 @@ from wiltwatch.datasets.formats.labels import (
     read_text,
 )
 from wiltwatch.imagery.spectral.names import band_name
-from wiltwatch.tasks import LABELS, Task
+from wiltwatch.tasks import KINDS, Task
 
 MAX_NAMES_MEGABYTES = 1
 _MOST_BROKEN_ROWS = 100
@@ -68,7 +68,7 @@ def read_config(file: Path) -> Config:
         _resolution(file, keys["resolution"]) if "resolution" in keys else None,
         "kpt_shape" in keys,
         _bands(file, keys["bands"]) if "bands" in keys else None,
-        next((task for task in LABELS if task == keys.get("task")), None),
+        next((task for task in KINDS if task == keys.get("task")), None),
         _unlabelled(file, keys["unlabelled"]) if "unlabelled" in keys else None,
     )
 

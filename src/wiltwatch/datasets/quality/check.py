@@ -136,7 +136,7 @@ def check(dataset: Dataset, progress: Progress = silent) -> CheckReport:
         dataset.classes,
         dataset.resolution,
         counts,
-        {} if dataset.task == "classify" else measure_boxes(dataset),
+        {} if dataset.kind.per_picture else measure_boxes(dataset),
         problems,
         [Problem(dataset.root, None, text) for text in notes] + dataset.notes,
         sorted(blurred, key=lambda picture: -picture.blur),

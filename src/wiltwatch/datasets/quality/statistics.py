@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from wiltwatch.datasets.records import Dataset
-from wiltwatch.tasks import Task
+from wiltwatch.tasks import BOXES, KINDS, Task
 
 _RATIO_TOLERANCE = 0.05
-_UNITS: dict[Task, str] = {"detect": "box", "segment": "region", "classify": "chip"}
 
 
 @dataclass(frozen=True)
@@ -58,11 +57,11 @@ def measure_boxes(dataset: Dataset) -> dict[str, BoxSizes]:
     }
 
 
-def missing_classes(counts: dict[str, SplitCounts], task: Task = "detect") -> list[str]:
+def missing_classes(counts: dict[str, SplitCounts], task: Task = BOXES.name) -> list[str]:
     """Return a warning for each split that lacks a class which another split has."""
     used = {name for split in counts.values() for name, count in split.boxes.items() if count}
     return [
-        f"{split} has no {_UNITS[task]} of {', '.join(absent)}."
+        f"{split} has no {KINDS[task].unit} of {', '.join(absent)}."
         for split, count in counts.items()
         if (absent := [name for name, boxes in count.boxes.items() if name in used and not boxes])
     ]
