@@ -1,9 +1,10 @@
-"""Where a survey's imagery is now."""
+"""Record which imagery a survey was made from, and find it again after it has moved."""
 
+import glob
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from wiltwatch.store.records import Event
 from wiltwatch.store.survey import Survey
 
 _named: dict[str, Path] = {}
-"""The addresses that this process was given. One that only a survey file names is never opened."""
+"""The URLs that the user gave to this process. A URL from a survey file alone is never opened."""
+_GIVEN = ("given_bands", "given_crs", "given_terrain")
 
 
 def first_settings(crs: CRS) -> dict[str, Any]:
@@ -54,7 +56,7 @@ def imagery_record(raster: Raster, folder: Path) -> dict[str, Any]:
     path = raster.path.resolve()
     return {
         "path": str(path),
-        "relative_path": _relative(path, folder),
+        "relative_path": relative_path(path, folder),
         "bytes": _size(path),
         "width": raster.width,
         "height": raster.height,
@@ -67,27 +69,52 @@ def imagery_names(survey: Survey) -> list[str]:
     return [_name(record) for record in _records(survey)]
 
 
-@contextmanager
+def flight_date(survey: Survey) -> date | None:
+    """Return the day on which the imagery was taken, if a person or the imagery has said so."""
+    given = survey.in_force("flown")
+    day = given[-1].details["date"] if given else survey.settings.get("flown")
+    return date.fromisoformat(day) if day else None
+
+
 def open_imagery(
     survey: Survey, resolution: float | None = None, wanted: Sequence[str] = VIEW
-) -> Iterator[Mosaic]:
+) -> AbstractContextManager[Mosaic]:
     """Open the rasters that a survey was made from, or say how to relink them."""
-    paths = [_find(survey, record) for record in _records(survey)]
-    if not paths:
+    if not (records := _records(survey)):
         raise WiltwatchError(
             f"{survey.path} was made from photos or video. Give it a mosaic of its ground first: "
             f'wiltwatch review "{survey.path.parent}" --imagery FILE'
         )
-    bands, crs, terrain = _given(survey)
-    with open_mosaic(
-        paths, resolution, bands, crs, wanted=wanted, terrain=terrain, tolerant=True
-    ) as mosaic:
-        yield mosaic
+    return _open(survey, records, survey.settings, resolution, wanted)
+
+
+@contextmanager
+def open_earlier_imagery(survey: Survey) -> Iterator[Mosaic | None]:
+    """Open the rasters of the older of two compared surveys, if they can still be found."""
+    earlier = survey.settings.get("earlier") or {}
+    with ExitStack() as stack:
+        mosaic = None
+        if earlier.get("imagery"):
+            with suppress(WiltwatchError):
+                mosaic = stack.enter_context(_open(survey, earlier["imagery"], earlier, None, VIEW))
+        yield mosaic if mosaic and mosaic.crs == CRS.from_wkt(survey.settings["crs"]) else None
+
+
+def _open(
+    survey: Survey,
+    records: list[dict[str, Any]],
+    settings: Mapping[str, Any],
+    resolution: float | None,
+    wanted: Sequence[str],
+) -> AbstractContextManager[Mosaic]:
+    paths = [_find(survey, record) for record in records]
+    bands, crs, terrain = _given(settings)
+    return open_mosaic(paths, resolution, bands, crs, wanted=wanted, terrain=terrain, tolerant=True)
 
 
 def relink(survey: Survey, places: Sequence[Path]) -> None:
     """Record where the rasters have moved to: `places` are the files, or folders that hold them."""
-    offered, (_, crs, terrain) = [], _given(survey)
+    offered, (_, crs, terrain) = [], _given(survey.settings)
     for path in find_rasters(places):
         with suppress(WiltwatchError):  # a folder may hold other things too
             offered.append(read_header(path, None, crs, terrain))
@@ -128,17 +155,55 @@ def attach(survey: Survey, paths: list[Path]) -> None:
     survey.record([Event("imagery", details={"imagery": records})])
 
 
+def carried_settings(old: Survey, new: Survey, folder: Path) -> dict[str, Any]:
+    """Return the settings by which a comparison in `folder` finds the imagery of both flights."""
+    days = [day and day.isoformat() for day in map(flight_date, (old, new))]
+    earlier = {key: old.settings.get(key) for key in _GIVEN}
+    earlier |= {"imagery": records_from(old, folder), "flown": days[0]}
+    settings = {"imagery": records_from(new, folder), "flown": days[1], "earlier": earlier}
+    if cameras := new.settings.get("cameras"):
+        settings["cameras"] = cameras | {"folder": folder_record(photo_folder(new), folder)}
+    return settings
+
+
+def folder_record(photos: Path, folder: Path) -> dict[str, Any]:
+    """Return what a survey in `folder` keeps about the folder that holds its photos."""
+    return {"path": str(photos.resolve()), "relative_path": relative_path(photos.resolve(), folder)}
+
+
+def photo_folder(survey: Survey) -> Path:
+    """Return the folder of a survey's photos or plain pictures. It may no longer exist."""
+    moves = survey.in_force("photos")
+    stored = survey.settings.get("cameras") or survey.settings["pictures"]
+    record = (moves[-1].details if moves else stored)["folder"]
+    beside = survey.path.parent / (record.get("relative_path") or record["path"])
+    return beside if beside.is_dir() else Path(record["path"])
+
+
+def relink_photos(survey: Survey, places: Sequence[Path], name: str, size: int) -> bool:
+    """Record the folder that now holds the photo `name`. Return whether `places` hold it."""
+    parts = Path(name).parts
+    for place in filter(Path.is_dir, places):
+        for found in place.rglob(glob.escape(parts[-1])):
+            if found.parts[-len(parts) :] == parts and found.stat().st_size == size:
+                record = folder_record(found.parents[len(parts) - 1], survey.path.parent)
+                survey.record([Event("photos", details={"folder": record})])
+                return True
+    return False
+
+
 def records_from(survey: Survey, folder: Path) -> list[dict[str, Any]]:
     """Return a survey's records of its imagery, as another survey in `folder` keeps them."""
     records = []
     for record in _records(survey):
         beside = survey.path.parent / (record["relative_path"] or record["path"])
         path = beside.resolve() if beside.exists() else as_path(record["path"])
-        records.append(record | {"path": str(path), "relative_path": _relative(path, folder)})
+        records.append(record | {"path": str(path), "relative_path": relative_path(path, folder)})
     return records
 
 
-def _relative(path: Path, folder: Path) -> str | None:
+def relative_path(path: Path, folder: Path) -> str | None:
+    """Return a path as seen from `folder`, or None if it is on another drive or on a server."""
     folder = folder.resolve()
     near = path.drive == folder.drive and not isinstance(path, Address)
     return Path(os.path.relpath(path, folder)).as_posix() if near else None
@@ -149,18 +214,18 @@ def _records(survey: Survey) -> list[dict[str, Any]]:
     return (moves[-1].details if moves else survey.settings).get("imagery", [])
 
 
-def _given(survey: Survey) -> tuple[list[str] | None, str | None, Path | None]:
-    bands, crs, terrain = (survey.settings.get(f"given_{of}") for of in ("bands", "crs", "terrain"))
+def _given(settings: Mapping[str, Any]) -> tuple[list[str] | None, str | None, Path | None]:
+    bands, crs, terrain = map(settings.get, _GIVEN)
     return bands, crs, Path(terrain) if terrain else None
 
 
 def _size(path: Path) -> int:
-    """A product's folder is known by its name, since a GIS adds files to it."""
+    """Return a file's bytes. A product's folder counts as 0, since a GIS adds files to it."""
     return 0 if isinstance(path, Address) or path.is_dir() else path.stat().st_size
 
 
 def _is_twin(raster: Raster, record: dict[str, Any]) -> bool:
-    """The band files of one flight may all have the same size."""
+    """Tell whether a raster has the recorded size and band. Band files often share a size."""
     same_band = len(raster.bands) > 2 or raster.names == record.get("bands")
     return same_band and 0 < _size(raster.path) == record["bytes"]
 

@@ -23,6 +23,7 @@ from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.common.findings import Findings
 from wiltwatch.survey.common.resume import ResumeLog
 from wiltwatch.survey.photos.cache import COPY_SIDE, Copies
+from wiltwatch.survey.photos.cameras import flight_settings
 from wiltwatch.survey.photos.merge_views import MergedTrees, merge_views
 from wiltwatch.survey.photos.thumbnails import crown_picture, overview
 
@@ -62,7 +63,7 @@ def survey_flight(
 
     footprints = np.array([photo.footprint for photo in placed.photos])
     ids = np.zeros(len(trees.found), int)
-    ids[kept] = plants.ids * (trees.top_scores[kept] >= threshold / 2)
+    ids[kept] = np.where(trees.top_scores[kept] >= threshold / 2, plants.ids, 0)
     groups = rows_by(np.where(ids > 0, trees.best, len(footprints)), len(footprints) + 1)
     work = list(zip(placed.photos, groups, strict=False))
     drawn = map_threads(partial(_crowns, copies, trees), work, "Drawing crowns", progress)
@@ -74,12 +75,15 @@ def survey_flight(
         "photos": trees.photos[kept],
         "best_photo": _names(placed.photos)[trees.best[kept]],
         "error_m": trees.errors[kept].round(1),
+        "above_takeoff_m": trees.heights[kept].round(1),
     }
     # A crown at the very edge may be out of the frame, and must not count as gone next season.
     rim = min(model.card.box_pixels[1] * model.card.scale * resolution, finest * COPY_SIDE / 10)
     ground = shapely.union_all(footprints).buffer(-rim, join_style="mitre").simplify(0.1)
     coverage = shapely.union_all([ground, *outlines[plants.scores >= threshold]])
-    return FlightFindings(Findings(plants, coverage, pictures, engine.name, measures), placed)
+    settings = flight_settings(placed.photos)
+    findings = Findings(plants, coverage, pictures, engine.name, measures, settings)
+    return FlightFindings(findings, placed)
 
 
 def _detect(
@@ -90,7 +94,7 @@ def _detect(
     resolution: float,
     progress: Progress,
 ) -> tuple[RefinedFlight, list[Detections]]:
-    """Also leave out the photos that cannot be decoded, or that turn out to show no ground."""
+    """Return the flight without its unreadable or groundless photos, and each photo's boxes."""
     photos = flight.photos
     scales = np.array([_resolution(photo) for photo in photos]) / resolution
     usual = np.nanmedian(scales)
@@ -130,7 +134,7 @@ def _detect(
 
 
 def _resolution(photo: Photo) -> float:
-    """Metres a pixel over most of what a photo shows; NaN if it shows no ground."""
+    """Return the metres a pixel over most of what a photo shows, or NaN if it shows no ground."""
     shares = (np.mgrid[:4, :4].reshape(2, -1).T + 0.5) / 4
     seen = photo.to_ground(shares * (photo.camera.width, photo.camera.height))
     depths = (seen - photo.pose.position) @ photo.pose.rotation[:, 2]
@@ -148,4 +152,5 @@ def _crowns(
 def _names(photos: list[Photo]) -> np.ndarray:
     """Name the files, with their folders where a camera has used a name twice."""
     twice = len({photo.path.name for photo in photos}) < len(photos)
-    return np.array(["/".join(photo.path.parts[-1 - twice :]) for photo in photos], object)
+    parts = 2 if twice else 1
+    return np.array(["/".join(photo.path.parts[-parts:]) for photo in photos], object)

@@ -24,7 +24,7 @@ def crown_picture(photo: Photo, pixels: np.ndarray, box: np.ndarray, height: flo
     reach = max(*(box[2:] - box[:2]), size * CROWN_PICTURE[0] / 2)
     side = min(math.ceil(2 * reach / size / _STEP) * _STEP, CROWN_PICTURE[1])
     (west, south), (east, north) = (box[:2] + box[2:]) / 2 + [[-reach], [reach]]
-    drawn, _ = _draw(photo, pixels, (west, north), 2 * reach / side, (side, side), height)
+    drawn, _ = draw_level(photo, pixels, (west, north), 2 * reach / side, (side, side), height)
     return Picture(to_jpeg(drawn), (west, south, east, north))
 
 
@@ -34,25 +34,41 @@ def overview(
     footprints: np.ndarray,
     finest: float,
 ) -> Picture:
-    """Take each pixel from the photo that has it nearest its middle. `footprints` are bounds."""
+    """Draw the whole flight. `footprints` has the bounds of each photo's ground."""
     (west, south), (east, north) = footprints[:, :2].min(axis=0), footprints[:, 2:].max(axis=0)
     size = max(finest, max(east - west, north - south) / OVERVIEW_SIDE)
     width, height = math.ceil((east - west) / size), math.ceil((north - south) / size)
-    canvas, nearest = np.zeros((height, width, 3), np.uint8), np.ones((height, width), np.float32)
-    windows = ((footprints[:, [0, 3, 2, 1]] - (west, north) * 2) / ((size, -size) * 2)).astype(int)
-    for photo, (left, top, right, bottom) in zip(photos, windows, strict=True):
-        pixels = read(photo)
-        shrink = min(1, photo.resolution * photo.camera.width / pixels.shape[1] / size)
-        pixels = resize(pixels, *(math.ceil(side * shrink) for side in pixels.shape[1::-1]))
-        part = np.s_[top : bottom + 1, left : right + 1]
-        corner, shape = (west + left * size, north - top * size), nearest[part].shape[::-1]
-        drawn, away = _draw(photo, pixels, corner, size, shape, None)
-        np.copyto(canvas[part], drawn, where=(away < nearest[part])[..., None])
-        np.fmin(nearest[part], away, out=nearest[part])
+    canvas = draw_ground(photos, read, footprints, (west, north), size, (width, height))
     return Picture(to_jpeg(canvas), (west, north - height * size, west + width * size, north))
 
 
-def _draw(
+def draw_ground(
+    photos: Sequence[Photo],
+    read: Callable[[Photo], np.ndarray],
+    footprints: np.ndarray,
+    corner: tuple[float, float],
+    size: float,
+    shape: tuple[int, int],
+) -> np.ndarray:
+    """Draw ground from its north-west `corner`, taking each pixel from the most central photo."""
+    (west, north), (width, height) = corner, shape
+    canvas, nearest = np.zeros((height, width, 3), np.uint8), np.ones((height, width), np.float32)
+    windows = ((footprints[:, [0, 3, 2, 1]] - (west, north) * 2) / ((size, -size) * 2)).astype(int)
+    for photo, (left, top, right, bottom) in zip(photos, windows.clip(0), strict=True):
+        part = np.s_[top : bottom + 1, left : right + 1]
+        if not nearest[part].size:
+            continue
+        pixels = read(photo)
+        shrink = min(1, photo.resolution * photo.camera.width / pixels.shape[1] / size)
+        pixels = resize(pixels, *(math.ceil(side * shrink) for side in pixels.shape[1::-1]))
+        start = (west + left * size, north - top * size)
+        drawn, away = draw_level(photo, pixels, start, size, nearest[part].shape[::-1], None)
+        np.copyto(canvas[part], drawn, where=(away < nearest[part])[..., None])
+        np.fmin(nearest[part], away, out=nearest[part])
+    return canvas
+
+
+def draw_level(
     photo: Photo,
     pixels: np.ndarray,
     corner: tuple[float, float],
@@ -60,7 +76,10 @@ def _draw(
     shape: tuple[int, ...],
     height: float | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Also return how far out in the photo each pixel lies: 0 in the middle, 1 at the edge."""
+    """Draw a north-up piece of one photo, as if it lay at `height`, or else on the terrain.
+
+    Also return how far out in the photo each pixel lies: 0 in the middle and 1 at the edge.
+    """
     columns, rows = (-(-side // _STEP) + 2 for side in shape)
     down, across = (np.mgrid[:rows, :columns].reshape(2, -1) - 0.5) * _STEP * size
     levels = [] if height is None else [np.full(len(down), height)]
