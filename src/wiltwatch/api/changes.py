@@ -119,7 +119,7 @@ def _warnings(old: Survey, new: Survey, merged: Merged) -> list[str]:
 
 
 def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[str, Any]:
-    return new.settings | {
+    return new.settings.stored | {
         "threshold": new.threshold(),
         "imagery": records_from(new, folder),
         "rasters": [],

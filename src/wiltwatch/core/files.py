@@ -2,21 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from wiltwatch.core.addresses import as_path
 from wiltwatch.core.locks import Lock, try_lock
+from wiltwatch.core.sources import Imagery, as_sources, path_of
 from wiltwatch.errors import WiltwatchError
 
 _STAGING = ".partial-"
 
 
-def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
-    """Return one path or address, or several, as a list."""
-    return [as_path(path) for path in ([given] if isinstance(given, str | Path) else given)]
+def as_paths(given: Imagery) -> list[Path]:
+    """Return one or several paths, addresses or open rasterio data sets as a list of paths."""
+    return [path_of(one) for one in as_sources(given)]
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from wiltwatch.core.tables import write_csv
 from wiltwatch.store.records import STATES, Trees
 from wiltwatch.store.survey import Survey
 
+_ALWAYS = ("new", "unchanged", "progressed", "gone", "not flown")
 COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 
 
@@ -57,8 +58,8 @@ def change_summary(survey: Survey, trees: Trees | None = None) -> ChangeSummary 
         made["new"],
         (made["shift_m"][0], made["shift_m"][1]),
         made["aligned"],
-        {state: counts[state] for state in STATES["change"]},
-        int(_first_flown(survey, trees).sum()),
+        {state: counts[state] for state in STATES["change"] if counts[state] or state in _ALWAYS},
+        int(trees.first_flown.sum()),
         trees.ids[trees.field == "still standing"].tolist(),
         _spread(steps) if len(steps) else None,
     )
@@ -75,7 +76,7 @@ def _nearest_earlier(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarr
     centres = shapely.centroid(trees.outlines)
     earlier = np.flatnonzero(~np.isin(trees.change, ("", "new")) & (trees.field != "not found"))
     new = np.flatnonzero(
-        (trees.change == "new") & (trees.field != "not found") & ~_first_flown(survey, trees)
+        (trees.change == "new") & (trees.field != "not found") & ~trees.first_flown
     )
     index = shapely.STRtree(centres[earlier])
     asked, nearest = index.query_nearest(centres[new], all_matches=False)
@@ -98,13 +99,6 @@ def compass_points(steps: np.ndarray) -> np.ndarray:
     """Return the nearest of `COMPASS` to each step east and north."""
     eighths = np.round(np.arctan2(steps[:, 0], steps[:, 1]) / (np.pi / 4)).astype(int)
     return np.array(COMPASS, object)[eighths % 8]
-
-
-def _first_flown(survey: Survey, trees: Trees) -> np.ndarray:
-    rows = survey.query(
-        "SELECT tree FROM events WHERE kind = 'change' AND json_extract(details, '$.first_flown')"
-    )
-    return np.isin(trees.ids, [tree for (tree,) in rows])
 
 
 def _spread(steps: np.ndarray) -> Spread:

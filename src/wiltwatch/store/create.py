@@ -14,7 +14,8 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.layers import CORE_TABLES, add_crs, index_layer, write_layer
 from wiltwatch.store.records import FORMAT_VERSION, Event, Picture, Plants
 from wiltwatch.store.rows import insert_events, insert_pictures
-from wiltwatch.store.trees import apply_events, listed, measures_for, tree_columns
+from wiltwatch.store.settings import SurveySettings
+from wiltwatch.store.trees import apply_events, measures_for, tree_columns, with_stages
 
 _TABLES = """
 CREATE TABLE settings (fid INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
@@ -41,22 +42,30 @@ def create_survey(
     detections: Plants,
     coverage: shapely.Geometry,
     pictures: Mapping[int, Picture],
-    settings: Mapping[str, Any],
+    settings: Mapping[str, Any] | SurveySettings,
     events: Sequence[Event] = (),
     measures: Mapping[str, np.ndarray] | None = None,
+    unjudged: shapely.Geometry | None = None,
 ) -> None:
     """Write a survey. `path` is a staging name: writing is not atomic.
 
     `settings` holds at least `crs` (as WKT), `classes`, `look_alikes` and `threshold`.
     `events`, which a comparison inherits, are stored as they are. `measures` are further
-    columns of numbers or text, with a row for each detection.
+    columns of numbers or text, with a row for each detection. `unjudged` is ground that was
+    imaged but that the model cannot judge; it is not part of `coverage`.
     """
-    crs = settings["crs"]
-    trees = listed(apply_events(detections, events), settings["threshold"], settings["look_alikes"])
+    measures = dict(measures or {})
+    values = {**settings, "measures": list(measures), "format_version": FORMAT_VERSION}
+    crs = values["crs"]
+    known = apply_events(
+        detections, events, values["threshold"], values["look_alikes"], measures.get("stage")
+    )
+    trees = known[known.is_listed]
     found = {"id": detections.ids, "class": detections.classes, "score": detections.scores}
-    measured = measures_for(trees.ids, detections.ids, measures or {})
-    ground = shapely.get_parts(coverage)
-    values = {**settings, "format_version": FORMAT_VERSION}
+    measured = with_stages(measures_for(trees.ids, detections.ids, measures), trees)
+    grounds = {"coverage": _polygons(coverage)}
+    if unjudged is not None and not unjudged.is_empty:
+        grounds["unjudged"] = _polygons(unjudged)
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as file:
             file.executescript(f"BEGIN; {CORE_TABLES} {_TABLES}")
@@ -64,11 +73,12 @@ def create_survey(
             # `trees` comes first, since that is the layer which tools open unasked.
             for name, plants, columns in (
                 ("trees", trees, tree_columns(trees, crs) | measured),
-                ("detections", detections, {**found, **(measures or {})}),
+                ("detections", detections, found | measures),
             ):
                 write_layer(file, name, srs_id, plants.outlines, columns)
                 index_layer(file, name, plants.ids, plants.outlines)
-            write_layer(file, "coverage", srs_id, ground, {"hectares": shapely.area(ground) / 1e4})
+            for name, parts in grounds.items():
+                write_layer(file, name, srs_id, parts, {"hectares": shapely.area(parts) / 1e4})
             file.executemany(
                 "INSERT INTO gpkg_contents (table_name, data_type, identifier) VALUES (?, ?, ?)",
                 [(name, "attributes", name) for name in ("settings", "events")],
@@ -84,3 +94,9 @@ def create_survey(
         raise WiltwatchError(
             f"{path.name} could not be written ({error}). Check that the disk has room."
         ) from error
+
+
+def _polygons(ground: shapely.Geometry) -> np.ndarray:
+    """Return the polygons of a geometry. An overlay can leave lines and empty parts among them."""
+    parts = shapely.get_parts(shapely.get_parts(ground))
+    return parts[shapely.area(parts) > 0]

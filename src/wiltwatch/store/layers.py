@@ -46,7 +46,7 @@ _BATCH = 20_000
 """Rows that are turned into Python objects at once."""
 _INDEX_CACHE_KB = 500_000
 """Room for the index of ten million trees, which come in no spatial order."""
-_SQL_TYPES = {"i": "INTEGER", "f": "REAL", "O": "TEXT"}
+SQL_TYPES = {"i": "INTEGER", "f": "REAL", "O": "TEXT"}
 _RTREE = ("gpkg_rtree_index", "http://www.geopackage.org/spec120/#extension_rtree", "write-only")
 
 
@@ -69,7 +69,7 @@ def write_layer(
     kind: str = "POLYGON",
 ) -> None:
     """Make a layer, or replace all its rows."""
-    fields = "".join(f", {field} {_SQL_TYPES[c.dtype.kind]}" for field, c in columns.items())
+    fields = "".join(f", {field} {SQL_TYPES[c.dtype.kind]}" for field, c in columns.items())
     key = "fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL"
     file.execute(f"CREATE TABLE IF NOT EXISTS {name} ({key}, geom {kind}{fields})")
     file.execute(f"DELETE FROM {name}")
@@ -94,20 +94,56 @@ def insert_features(
     outlines: np.ndarray,
     columns: dict[str, np.ndarray],
 ) -> None:
-    """Add rows. An `id` column is also their key."""
-    columns = {"fid": columns["id"], **columns} if "id" in columns else columns
-    sql = f"INSERT INTO {name} (geom, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+    """Add rows. The first column is also their key if it is `id`, unless that key is taken.
+
+    A key can be taken in a layer that a GIS has saved, since a GIS may number the rows again.
+    """
+    key = f"(SELECT ?2 WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE rowid = ?2))"
+    values = ", ".join(f"?{number}" for number in range(1, len(columns) + 2))
+    sql = (
+        f"INSERT INTO {name} ({geometry_column(file, name)}, {', '.join(columns)}, rowid)"
+        f" VALUES ({values}, {key if 'id' in columns else 'NULL'})"
+    )
     for some in _batches(len(outlines)):
         cells = (column[some].tolist() for column in columns.values())
         file.executemany(sql, zip(to_blobs(outlines[some], srs_id), *cells, strict=True))
+
+
+def geometry_column(file: sqlite3.Connection, layer: str) -> str:
+    """Return the quoted name of a layer's geometry column, which a GIS may have changed."""
+    sql = "SELECT column_name FROM gpkg_geometry_columns WHERE table_name = ?"
+    return quoted(file.execute(sql, (layer,)).fetchone()[0])
+
+
+def attribute_types(file: sqlite3.Connection, layer: str) -> dict[str, str]:
+    """Return the SQL type of each column but the key and the geometry. A missing layer has none."""
+    sql = (
+        "SELECT name, type FROM pragma_table_info(?1) WHERE NOT pk AND name NOT IN"
+        " (SELECT column_name FROM gpkg_geometry_columns WHERE table_name = ?1)"
+    )
+    return dict(file.execute(sql, (layer,)))
+
+
+def quoted(name: str) -> str:
+    """Return a column's name as SQL, whatever characters it holds."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _batches(count: int) -> list[slice]:
     return [slice(start, start + _BATCH) for start in range(0, count, _BATCH)]
 
 
+def index_ids(file: sqlite3.Connection, name: str) -> None:
+    """Index a layer's `id` column, unless that has been done."""
+    if not file.execute("SELECT 1 FROM pragma_index_list(?)", (name,)).fetchone():
+        # A layer that a user has renamed keeps the name of its index.
+        file.execute(f"DROP INDEX IF EXISTS {name}_by_id")
+        file.execute(f"CREATE INDEX {name}_by_id ON {name} (id)")
+
+
 def index_layer(file: sqlite3.Connection, name: str, ids: np.ndarray, outlines: np.ndarray) -> None:
     """Give a written layer its spatial index, and the six triggers that keep that up to date."""
+    index_ids(file, name)
     index = f"rtree_{name}_geom"
     file.execute(f"CREATE VIRTUAL TABLE {index} USING rtree(id, minx, maxx, miny, maxy)")
     ((usual,),) = file.execute("PRAGMA cache_size")

@@ -11,11 +11,17 @@ SURVEY_FILE, TREES_CSV = "survey.gpkg", "trees.csv"
 CLASS_RASTER, PROBABILITY_RASTER, VERDICTS_CSV = "classes.tif", "probability.tif", "verdicts.csv"
 STATES = {
     "review": ("accepted", "rejected"),
-    "field": ("found", "not found", "sampled", "felled", "still standing"),
+    "field": ("found", "not found", "sampled", "felled", "still standing", "seen again"),
     "lab": ("positive", "negative"),
-    "change": ("new", "unchanged", "progressed", "gone", "not flown"),
+    "change": ("new", "unchanged", "progressed", "missed", "gone", "not flown", "not judged"),
 }
 """The kinds of event that give a tree a state. Each kind keeps its own."""
+STATUSES = ("to visit", "felled", "not found", "gone", "rejected", "look-alike", "low score")
+"""What a tree's states add up to. `store/trees.py` has the rules."""
+NOT_SEARCHED = ("not flown", "not judged")
+"""The change states of a tree on ground that the latest flight did not search."""
+STAGES = ("fading", "red", "grey")
+"""The stages of a discoloured crown, from first to last."""
 INHERITED = 0
 """The batch of the events that a comparison of two surveys starts with. It cannot be undone."""
 
@@ -42,15 +48,54 @@ class Plants:
         """Return (n, 2) east and north."""
         return shapely.get_coordinates(shapely.centroid(self.outlines))
 
+    def crown_widths(self) -> np.ndarray:
+        """Return the square root of each outline's area, to a tenth of a metre."""
+        return np.sqrt(shapely.area(self.outlines)).round(1)
+
 
 @dataclass(frozen=True, eq=False)
 class Trees(Plants):
-    """Plants with the latest state of each kind, which is empty text if there is none."""
+    """Plants with their state of each kind, which is empty text if there is none."""
 
     review: np.ndarray
     field: np.ndarray
     lab: np.ndarray
     change: np.ndarray
+    stage: np.ndarray
+    """One of `STAGES`, or empty text."""
+    confirmed: np.ndarray
+    """True where the results from the ground show that the tree is there."""
+    extra: np.ndarray
+    """True for a tree that a crew added."""
+    first_flown: np.ndarray
+    """True for a new tree on ground that the earlier flight did not search."""
+    status: np.ndarray
+    """One of `STATUSES`."""
+
+    @property
+    def to_visit(self) -> np.ndarray:
+        """Mark the trees that are counted and that go into a crew pack."""
+        return self.status == "to visit"
+
+    @property
+    def has_result(self) -> np.ndarray:
+        """Mark the trees on which a crew or a laboratory has reported."""
+        return (self.field != "") | (self.lab != "")
+
+    @property
+    def is_listed(self) -> np.ndarray:
+        """Mark the trees that have a row in trees.csv."""
+        return self.to_visit | (self.status == "gone") | self.has_result
+
+    @property
+    def not_searched(self) -> np.ndarray:
+        """Mark the earlier trees on ground that the latest flight did not search."""
+        return np.isin(self.change, NOT_SEARCHED)
+
+    @property
+    def needs_review(self) -> np.ndarray:
+        """Mark the trees to visit that the imagery shows and that no person has judged."""
+        return self.to_visit & (self.review == "") & ~self.has_result & ~self.not_searched
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,3 +141,5 @@ class Picture:
 
 OVERVIEW = 0
 """The id of the picture that shows the whole survey; the others have their plant's."""
+EARLIER_OVERVIEW = -(2**62)
+"""The id of the earlier flight's overview. Its picture of a tree has minus the tree's id."""

@@ -21,8 +21,8 @@ def insert_events(file: sqlite3.Connection, events: Iterable[Event]) -> None:
 
 
 def insert_pictures(file: sqlite3.Connection, pictures: Iterable[tuple[int, Picture]]) -> None:
-    """Add pictures under their plants' ids."""
+    """Store pictures under their plants' ids, in place of any earlier ones."""
     file.executemany(
-        "INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO pictures VALUES (?, ?, ?, ?, ?, ?)",
         ((key, *picture.bounds, picture.jpeg) for key, picture in pictures),
     )

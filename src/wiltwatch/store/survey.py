@@ -1,24 +1,28 @@
 """An open survey: its layers, and the events that change its trees."""
 
+import hashlib
 import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+import msgspec
 import numpy as np
 import shapely
 
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.store.counts import TreeCounts, count_trees
 from wiltwatch.store.geopackage import connect, from_blobs
-from wiltwatch.store.layers import insert_features, write_layer
+from wiltwatch.store.layers import attribute_types, geometry_column, quoted, write_layer
 from wiltwatch.store.records import (
     FORMAT_VERSION,
     INHERITED,
+    OVERVIEW,
     STATES,
     SURVEY_FILE,
     Areas,
@@ -28,23 +32,49 @@ from wiltwatch.store.records import (
     Trees,
 )
 from wiltwatch.store.rows import insert_events, insert_pictures
-from wiltwatch.store.trees import apply_events, listed, measures_for, standing, tree_columns
+from wiltwatch.store.settings import SurveySettings
+from wiltwatch.store.stored_trees import StoredTrees
+from wiltwatch.store.tree_layer import TreeLayer
+from wiltwatch.store.trees import apply_events, measures_for, standing, tree_columns, with_stages
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from matplotlib.axes import Axes
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_FIRST_MEASURES = (
+    "share", "verdict", "tree_id", "hectares", "views", "photos", "best_photo", "seconds", "error_m"
+)  # fmt: skip
+"""The further columns of surveys that do not name theirs in the `measures` setting."""
 
 
 class Survey:
-    """Any thread may use it. Methods that take `ids` read only those plants."""
+    """An open survey file. Any thread may use it. Methods that take `ids` read only those rows."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self._file, self._lock = path, connection, threading.RLock()
+        self._known: tuple[object, Trees] | None = None
         rows = self.query("SELECT key, value FROM settings")
-        self.settings: dict[str, Any] = {key: json.loads(value) for key, value in rows}
-        if self.settings.get("format_version") != FORMAT_VERSION:
-            raise WiltwatchError(
-                f"{path} has format {self.settings.get('format_version')}, which this wiltwatch "
-                "does not know. Upgrade wiltwatch."
-            )
+        try:
+            stored = {key: json.loads(value) for key, value in rows}
+            if stored.get("format_version") != FORMAT_VERSION:
+                raise WiltwatchError(
+                    f"{path} has format {stored.get('format_version')}, which this wiltwatch does "
+                    "not know. Upgrade wiltwatch."
+                )
+            self.settings = SurveySettings.of(stored)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise self._unusable(error) from error
+
+    def close(self) -> None:
+        """Close the file."""
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def name(self) -> str:
@@ -54,12 +84,19 @@ class Survey:
     @property
     def of_patches(self) -> bool:
         """Whether its rows are patches of suspect ground, as a chip model gives, and not trees."""
-        return self.settings.get("unit") == "patch"
+        return self.settings.unit == "patch"
 
     @property
     def of_whole_crowns(self) -> bool:
         """Whether a mask model gave every tree a verdict, the healthy ones too."""
-        return self.settings.get("crowns", "regions") != "regions"
+        return self.settings.crowns not in (None, "regions")
+
+    def identity(self) -> str:
+        """Return a code that tells this survey from others. Renaming or copying keeps it."""
+        first = self.query("SELECT id, round(score, 3) FROM detections ORDER BY id LIMIT 1000")
+        bounds = self.detections([key for key, _ in first]).centres().round(1).tolist()
+        facts = [self.settings.created, self.settings.get("changes"), first, sorted(bounds)]
+        return "W" + hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:9].upper()
 
     def query(self, sql: str, *values: object) -> list[Any]:
         """Run one statement and return its rows."""
@@ -83,7 +120,9 @@ class Survey:
             except sqlite3.DatabaseError as error:
                 raise self._unusable(error) from error
             finally:
-                self._file.rollback()
+                if self._file.in_transaction:
+                    self._known = None
+                    self._file.rollback()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -113,12 +152,12 @@ class Survey:
     def threshold(self) -> float:
         """Return the score threshold now in force."""
         moves = self.in_force("threshold")
-        return moves[-1].details["value"] if moves else self.settings["threshold"]
+        return moves[-1].details["value"] if moves else self.settings.threshold
 
     def detections(self, ids: Sequence[int] | None = None) -> Plants:
         """Return the model's candidates, as it gave them."""
-        sql = "SELECT id, geom, class, score FROM detections"
-        rows = self.query(sql) if ids is None else self.query(f"{sql} WHERE fid {_AMONG}", _js(ids))
+        shape = self._geometry("detections")
+        rows = self._detection_rows(f"id, {shape}, class, score", ids)
         table = np.array(rows, object).reshape(-1, 4).T
         return Plants(
             table[0].astype(np.int64), from_blobs(table[1]), table[2], table[3].astype(float)
@@ -126,56 +165,152 @@ class Survey:
 
     def measures(self, ids: np.ndarray) -> dict[str, np.ndarray]:
         """Return the columns that only some kinds of survey have, such as `share` or `views`."""
-        columns = self.query("SELECT name, type FROM pragma_table_info('detections')")[5:]
-        if not columns:
+        kinds = self._measure_types()
+        if not kinds:
             return {}
-        names = ", ".join('"' + name.replace('"', '""') + '"' for name, _ in columns)
-        rows = self.query(
-            f"SELECT id, {names} FROM detections WHERE fid {_AMONG}", _js(ids.tolist())
-        )
-        owners, *table = np.array(rows, object).reshape(-1, len(columns) + 1).T
+        rows = self._detection_rows(f"id, {', '.join(map(quoted, kinds))}", ids.tolist())
+        owners, *table = np.array(rows, object).reshape(-1, len(kinds) + 1).T
         measures = {
-            name: values if kind == "TEXT" else values.astype(float)
-            for (name, kind), values in zip(columns, table, strict=True)
+            name: values if kind.startswith("TEXT") else values.astype(float)
+            for (name, kind), values in zip(kinds.items(), table, strict=True)
         }
         return measures_for(ids, owners.astype(np.int64), measures)
 
     def columns(self, trees: Trees) -> dict[str, np.ndarray]:
         """Return the attributes of the `trees` layer and of trees.csv."""
-        return tree_columns(trees, self.settings["crs"]) | self.measures(trees.ids)
+        return tree_columns(trees, self.settings.crs) | with_stages(self.measures(trees.ids), trees)
 
     def events(self) -> list[Event]:
         """Return the whole history, oldest first; `trees.standing` leaves out what was undone."""
         return self._events("TRUE")
 
+    def events_of(
+        self, *, tree: int | None = None, kind: str | None = None, batch: int | None = None
+    ) -> list[Event]:
+        """Return the events with this tree, kind and batch, oldest first, undone ones too."""
+        given = {"tree": tree, "kind": kind, "batch": batch}
+        wanted = {name: value for name, value in given.items() if value is not None}
+        condition = " AND ".join(f"{name} = ?" for name in wanted)
+        return self._events(condition or "TRUE", *wanted.values())
+
+    def results(self) -> list[Event]:
+        """Return the field and laboratory events that have not been undone, oldest first."""
+        return standing(self._events("kind IN ('field', 'lab', 'undo')"))
+
+    def first_events(self, batches: int) -> list[Event]:
+        """Return the first event of each of the latest batches, oldest first."""
+        latest = "SELECT min(fid) FROM events GROUP BY batch ORDER BY batch DESC LIMIT ?"
+        return self._events(f"fid IN ({latest})", batches)
+
+    def last_batch(self) -> int:
+        """Return the number of the latest batch of events, or 0 if there is none."""
+        return self.query("SELECT ifnull(max(batch), 0) FROM events")[0][0]
+
+    def changed_since(self, batch: int) -> list[int] | None:
+        """Return the trees that later batches may have changed, or None if that is any tree."""
+        return self._touched(self._events("batch > ?", batch))
+
+    def has_decisions(self) -> bool:
+        """Tell whether anything but a move of the threshold has been recorded."""
+        return bool(self.query("SELECT 1 FROM events WHERE kind != 'threshold' LIMIT 1"))
+
     def candidates(self, ids: Sequence[int] | None = None) -> Trees:
         """Return every detection and added tree with its states, listed or not."""
-        if ids is None:
-            return apply_events(self.detections(), standing(self.events()))
-        events = self._events(f"kind = 'undo' OR tree {_AMONG}", _js(ids))
-        return apply_events(self.detections(ids), standing(events))
+        if ids is not None:
+            return self._apply(self._events(f"kind = 'undo' OR tree {_AMONG}", _js(ids)), ids)
+        with self._lock:
+            version = self.query("PRAGMA data_version"), self.query("SELECT max(fid) FROM events")
+            if self._known is None or self._known[0] != version:
+                self._known = version, self._apply(self.events(), None)
+            return self._known[1][np.arange(len(self._known[1]))]  # a copy, which may be changed
 
-    def trees(self, ids: Sequence[int] | None = None) -> Trees:
-        """Return the current list."""
-        return listed(self.candidates(ids), self.threshold(), self.settings["look_alikes"])
+    def trees(self, ids: Sequence[int] | None = None) -> TreeLayer:
+        """Return the trees that are listed now, with their CRS."""
+        known = self.candidates(ids)
+        trees = known[known.is_listed]
+        return TreeLayer.of(trees, self.settings.crs, with_stages(self.measures(trees.ids), trees))
+
+    def counts(self, trees: Trees | None = None) -> TreeCounts:
+        """Return the totals of the survey. `trees` saves reading `trees()` again."""
+        trees = self.trees() if trees is None else trees
+        return count_trees(trees, self.coverage(), self.unjudged())
+
+    def class_counts(self) -> dict[str, int]:
+        """Return how many listed trees each class has."""
+        return dict(self.query("SELECT class, count(*) FROM trees GROUP BY 1 ORDER BY min(id)"))
+
+    def suspect_hectares(self) -> float:
+        """Return the area of the listed patches, in a survey of patches."""
+        return self.query("SELECT round(total(hectares), 4) FROM trees")[0][0]
+
+    def verdict_counts(self) -> dict[str, int]:
+        """Return how many crowns have each verdict, in a survey of whole crowns."""
+        return dict(self.query("SELECT verdict, count(*) FROM detections GROUP BY 1 ORDER BY 1"))
+
+    def healthy_centres(self) -> np.ndarray:
+        """Return (n, 2) east and north of the crowns that were judged healthy and are unlisted."""
+        rows = self.query(
+            "SELECT id FROM detections WHERE verdict = 'healthy' EXCEPT SELECT id FROM trees"
+        )
+        return self.detections([key for (key,) in rows]).centres()
+
+    def ids_near(self, bounds: Sequence[float]) -> list[int]:
+        """Return the detections and listed trees whose boxes meet west, south, east, north."""
+        ids: set[int] = set()
+        for layer in ("detections", "trees"):
+            index = f'"rtree_{layer}_{self._geometry(layer)[1:]}'
+            rows = self.query(
+                f"SELECT id FROM {layer} WHERE id NOT NULL AND rowid IN (SELECT id FROM {index}"
+                " WHERE maxx >= ? AND maxy >= ? AND minx <= ? AND miny <= ?)",
+                *bounds,
+            )
+            ids.update(key for (key,) in rows)
+        return sorted(ids)
+
+    def to_geodataframe(self) -> "GeoDataFrame":
+        """Return the listed trees in the survey's CRS. Needs GeoPandas."""
+        return self.trees().to_geodataframe()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the listed trees over the imagery, on these Matplotlib axes or on new ones."""
+        from wiltwatch.store.plot import plot_survey
+
+        return plot_survey(self.trees(), self.coverage(), self.picture(OVERVIEW), ax)
+
+    def _repr_html_(self) -> str:
+        return self.trees()._repr_html_()
 
     def coverage(self) -> shapely.Geometry:
         """Return the ground that was imaged and searched."""
-        rows = self.query("SELECT geom FROM coverage")
-        return shapely.MultiPolygon(list(from_blobs(blob for (blob,) in rows)))
+        return self._ground("coverage")
+
+    def unjudged(self) -> shapely.Geometry:
+        """Return the ground that was imaged but that the model cannot judge. It may be empty."""
+        return self._ground("unjudged") if self._has("unjudged") else shapely.MultiPolygon()
+
+    def imaged(self) -> shapely.Geometry:
+        """Return all the ground that the imagery shows, whether or not it was searched."""
+        coverage, unjudged = self.coverage(), self.unjudged()
+        return coverage if unjudged.is_empty else shapely.union(coverage, unjudged)
 
     def areas(self) -> Areas:
         """Return the areas that were last applied, if any."""
-        exists = self.query("SELECT 1 FROM sqlite_master WHERE name = 'areas'")
-        rows = self.query("SELECT name, geom FROM areas ORDER BY fid") if exists else []
+        rows = []
+        if self._has("areas"):
+            rows = self.query(f"SELECT name, {self._geometry('areas')} FROM areas ORDER BY rowid")
         names, blobs = np.array(rows, object).reshape(-1, 2).T
         return Areas(names, from_blobs(blobs))
 
     def set_areas(self, areas: Areas) -> None:
         """Replace the areas."""
         with self.transaction() as file:
+            if own := [name for name in attribute_types(file, "areas") if name != "name"]:
+                raise WiltwatchError(
+                    f"New areas would erase the column {own[0]!r} of the layer `areas` in "
+                    f"{self.path}. Rename that layer in your GIS to keep it."
+                )
             names = {"name": np.asarray(areas.names, object)}
-            write_layer(file, "areas", self._srs_id(), areas.outlines, names, "MULTIPOLYGON")
+            write_layer(file, "areas", self.srs_id(), areas.outlines, names, "MULTIPOLYGON")
 
     def picture(self, key: int) -> Picture | None:
         """Return a plant's picture, or the overview."""
@@ -186,27 +321,32 @@ class Survey:
         sql = f"SELECT fid, jpeg, west, south, east, north FROM pictures WHERE fid {_AMONG}"
         return {row[0]: Picture(row[1], row[2:]) for row in self.query(sql, _js(keys))}
 
+    def picture_ids(self) -> list[int]:
+        """Return the key of every stored picture."""
+        return [key for (key,) in self.query("SELECT fid FROM pictures")]
+
     def add_pictures(self, pictures: Iterable[tuple[int, Picture]]) -> None:
-        """Store pictures of plants that have none."""
+        """Store pictures under their plants' ids, in place of any earlier ones."""
         with self.transaction() as file:
             insert_pictures(file, pictures)
 
     def last_id(self) -> int:
         """Return the highest id ever given, here or in the surveys that this one follows."""
         return self.query(
-            "SELECT max(ifnull((SELECT max(fid) FROM detections), 0),"
+            "SELECT max(ifnull((SELECT max(id) FROM detections), 0),"
             " ifnull((SELECT max(tree) FROM events), 0), ?)",
-            self.settings.get("last_id", 0),
+            self.settings.last_id,
         )[0][0]
 
     def record(self, events: Sequence[Event]) -> list[Event]:
         """Append one batch of events and bring `trees` up to date. Returns them as stored."""
         with self.transaction() as file:
-            ((batch,),) = self.query("SELECT ifnull(max(batch), 0) + 1 FROM events")
+            layer, batch = StoredTrees(self, file), self.last_batch() + 1
+            layer.upgrade()
             time = datetime.now(UTC).isoformat(timespec="seconds")
             stored = [replace(e, batch=batch, time=time) for e in self._with_ids(events)]
             insert_events(file, stored)
-            self._refresh(self._touched(stored))
+            layer.refresh(self._touched(stored))
         return stored
 
     def _with_ids(self, events: Sequence[Event]) -> Iterator[Event]:
@@ -242,18 +382,44 @@ class Survey:
                 ids.append(event.tree)
         return ids
 
-    def _refresh(self, ids: list[int] | None) -> None:
-        """Rewrite the rows of `trees` for these ids, or else those that a new threshold moves."""
-        trees = self.trees(ids)
-        if ids is None:
-            present = np.array([row[0] for row in self.query("SELECT fid FROM trees")], np.int64)
-            ids = np.setxor1d(present, trees.ids).tolist()
-            trees = trees[np.isin(trees.ids, ids)]
-        self.query(f"DELETE FROM trees WHERE fid {_AMONG}", _js(ids))
-        insert_features(self._file, "trees", self._srs_id(), trees.outlines, self.columns(trees))
+    def _apply(self, events: list[Event], ids: Sequence[int] | None) -> Trees:
+        found, stages = self.detections(ids), None
+        if "stage" in (self.settings.measures or ()):
+            stages = self.measures(found.ids)["stage"]
+        look_alikes = self.settings.look_alikes
+        return apply_events(found, standing(events), self.threshold(), look_alikes, stages)
 
-    def _srs_id(self) -> int:
-        return self.query("SELECT srs_id FROM gpkg_contents WHERE table_name = 'trees'")[0][0]
+    def _detection_rows(self, columns: str, ids: Sequence[int] | None) -> list[Any]:
+        """Rows are found by `id`, since a GIS that saves a layer may give them other keys."""
+        sql = f"SELECT {columns} FROM detections"
+        return self.query(sql) if ids is None else self.query(f"{sql} WHERE id {_AMONG}", _js(ids))
+
+    def _measure_types(self) -> dict[str, str]:
+        """Return the further columns of `detections`, without any that a user has added."""
+        names = _FIRST_MEASURES if self.settings.measures is None else self.settings.measures
+        rows = self.query("SELECT name, type FROM pragma_table_info('detections')")
+        return {name: kind for name, kind in rows if name in names}
+
+    def _has(self, layer: str) -> bool:
+        return bool(self.query("SELECT 1 FROM gpkg_geometry_columns WHERE table_name = ?", layer))
+
+    def _geometry(self, layer: str) -> str:
+        if not self._has(layer):
+            raise WiltwatchError(
+                f"{self.path} has no layer `{layer}`. If it was renamed in a GIS, give it back "
+                "that name."
+            )
+        with self._lock:
+            return geometry_column(self._file, layer)
+
+    def _ground(self, layer: str) -> shapely.Geometry:
+        rows = self.query(f"SELECT {self._geometry(layer)} FROM {layer}")
+        return shapely.MultiPolygon(list(shapely.get_parts(from_blobs(b for (b,) in rows))))
+
+    def srs_id(self) -> int:
+        """Return the GeoPackage's number for the survey's CRS."""
+        sql = "SELECT srs_id FROM gpkg_contents WHERE table_name = 'detections'"
+        return self.query(sql)[0][0]
 
     def _events(self, condition: str, *values: object) -> list[Event]:
         rows = self.query(
@@ -269,7 +435,7 @@ class Survey:
             )
         ]
 
-    def _unusable(self, error: sqlite3.DatabaseError) -> WiltwatchError:
+    def _unusable(self, error: Exception) -> WiltwatchError:
         if getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_DBMOVED":
             return WiltwatchError(
                 f"{self.path} has been moved or replaced since it was opened, so this was not "
@@ -281,14 +447,17 @@ class Survey:
         )
 
 
-@contextmanager
-def open_survey(folder: str | Path) -> Iterator[Survey]:
-    """Open a survey's folder, or its survey.gpkg."""
+def open_survey(folder: str | Path) -> Survey:
+    """Open a survey's folder, or its survey.gpkg. Use it in a `with` block, or call `close`."""
     path = Path(folder) if Path(folder).is_file() else Path(folder) / SURVEY_FILE
     if not path.is_file():
         raise WiltwatchError(f"{path} does not exist. Give a folder that `wiltwatch survey` wrote.")
-    with closing(connect(path)) as connection:
-        yield Survey(path, connection)
+    connection = connect(path)
+    try:
+        return Survey(path, connection)
+    except BaseException:
+        connection.close()
+        raise
 
 
 def _js(ids: Sequence[int]) -> str:

@@ -90,7 +90,7 @@ def check_output(folder: Path, overwrite: bool, job: bytes | None = None) -> Non
         )
     if path.exists():
         with open_survey(path) as survey:
-            if survey.query("SELECT 1 FROM events WHERE kind != 'threshold' LIMIT 1"):
+            if survey.has_decisions():
                 raise WiltwatchError(
                     f"{path} holds reviews or field results, which a new survey would erase. "
                     "Choose another folder."
