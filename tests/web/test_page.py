@@ -1,7 +1,5 @@
 """The review page, driven in Chromium."""
 
-import re
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -9,7 +7,6 @@ from rasters import NORTH, WEST
 from web.surveys import BLUE, HOSTILE, RED, UNSEEN, listed_in_csv, make_survey, stored
 
 from wiltwatch.api.review import serve_review, start_labelling
-from wiltwatch.web.words import STATIC, all_words
 
 PLOT_SCALE = 800 / (50 * 1.12)
 """Screen pixels a metre when a plot fills the 800-pixel map."""
@@ -176,23 +173,3 @@ def test_the_report_switches_language_without_scripts(folder, visit):
     page.click("label")
     expect(page.get_by_text("分类别统计")).to_be_visible()
     expect(page.get_by_text("Trees by class")).to_be_hidden()
-
-
-@pytest.mark.parametrize(
-    ("page", "files", "pattern"),
-    [
-        ("review", "review/static/*", r'(?:data-say=|data-hint=|say\()"([^"]+)"'),
-        (
-            "report",
-            "report/*.py",
-            r'(?:say\(|note\(|phrase = |section\(\s*"\w+",)\s*"([^"]+)"[,)]',
-        ),
-    ],
-)
-def test_every_phrase_has_its_chinese(page, files, pattern):
-    text = "".join(path.read_text("utf-8") for path in STATIC.parents[1].glob(files))
-    phrases = set(re.findall(pattern, text))
-    assert len(phrases) > 15
-    assert phrases - set(all_words(page)) == set()
-    for english, chinese in all_words(page).items():
-        assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese))

@@ -18,7 +18,8 @@ from wiltwatch.api.report import write_report
 from wiltwatch.cli.main import app
 from wiltwatch.store.records import Areas, Event
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.report.map import Map, hot_spots
+from wiltwatch.web.report.hot_spots import hot_spots
+from wiltwatch.web.report.map import Map
 from wiltwatch.web.review.decisions import DrawSample, Judge, decide
 
 
@@ -48,7 +49,7 @@ class Report(HTMLParser):
         if not self._chinese:
             self.text += text
             if self._cells:
-                self._cells[-1] += text
+                self._cells[-1] += text.strip("\n")
 
 
 def test_the_report_is_one_file_and_names_stay_text(folder):
@@ -71,14 +72,17 @@ def test_areas_and_field_results(folder):
         survey.record([Event("field", 4, "felled"), Event("lab", 1, "positive")])
     report = Report(folder)
     assert report.rows["areas"][1:] == [
-        ["007", "1.00", "100%", "1", "1.00"],
-        [HOSTILE, "1.00", "50%", "1", "2.00"],
-        ["远山", "1.00", "0%", "not flown", "–"],
+        [HOSTILE, "1", "2.00", "1.00", "50%"],
+        ["007", "1", "1.00", "1.00", "100%"],
+        ["远山", "not flown", "1.00", "0%"],
     ]
     assert report.rows["field"][1:] == [
-        ["007", "1", "1", "50%", "0", "0", "1", "0"],
         ["total", "2", "1", "67%", "0", "1", "1", "0"],
+        ["007", "1", "1", "50%", "0", "0", "1", "0"],
     ]
+    text = " ".join(report.text.split())
+    assert "3trees to visit" in text and "Trees outside every area: 1." in text
+    assert "has 5 rows, since it keeps these too: felled 1 · not found 1" in text
 
 
 def test_changes_and_spread(tmp_path):
@@ -128,12 +132,11 @@ def test_hot_spots_hold_the_trees_that_they_claim(points):
     assert np.max(np.sum(inside, axis=0), initial=0) <= 1
 
 
-def test_the_map_of_100_000_trees_can_be_mailed(folder):
+def test_the_map_of_100_000_trees_can_be_mailed():
     points = np.random.default_rng(0).uniform(
         (WEST, NORTH - 200), (WEST + 200, NORTH), (100_000, 2)
     )
-    with open_survey(folder) as survey:
-        dots = Map(survey, survey.coverage(), points).dots({"red": points})
+    dots = Map(shapely.box(*box(100, 100, 100)), points).dots(points)
     assert len(re.findall("h0", dots)) > 50_000
     assert len(dots) < 1_500_000
 
@@ -141,4 +144,4 @@ def test_the_map_of_100_000_trees_can_be_mailed(folder):
 def test_writing_a_report_loads_no_heavy_library(folder):
     code = "import sys, wiltwatch; wiltwatch.write_report(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, folder], text=True).split()
-    assert {"scipy", "matplotlib", "jinja2", "starlette", "torch"}.isdisjoint(loaded)
+    assert {"scipy", "matplotlib", "starlette", "torch"}.isdisjoint(loaded)

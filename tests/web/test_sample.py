@@ -109,7 +109,7 @@ def test_missed_trees_are_scaled_up_from_the_drawn_plots(tmp_path):
         for plot in drawn:
             decide(survey, Search(tuple(plot)))
         count = accuracy(survey).count
-    assert 21 <= count.low < count.value == pytest.approx(33)
+    assert count.low == count.value == pytest.approx(33) and count.high > 33  # 33 were accepted
 
 
 def test_a_larger_sample_holds_the_smaller_and_cannot_be_redrawn(tmp_path):

@@ -1,10 +1,13 @@
 """Rewrite a survey's report."""
 
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from wiltwatch.api._steps.views import REPORT, write_views
+from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.sampling.sample import Accuracy, accuracy
+from wiltwatch.store.records import Event
 from wiltwatch.store.survey import open_survey
 
 
@@ -17,8 +20,24 @@ class ReportSummary:
     """None until a random sample has been drawn on the review page."""
 
 
-def write_report(folder: str | Path) -> ReportSummary:
-    """Bring report.html and trees.csv up to date with a survey's survey.gpkg."""
+def write_report(folder: str | Path, *, flown: date | str | None = None) -> ReportSummary:
+    """Bring report.html and trees.csv up to date with a survey's survey.gpkg.
+
+    Args:
+        folder: A survey's folder.
+        flown: The day of the flight, such as `2027-09-14`. The survey remembers it.
+    """
     with open_survey(folder) as survey:
+        if flown:
+            survey.record([Event("flown", details={"date": _iso_date(flown)})])
         write_views(survey, survey.path.parent)
         return ReportSummary(survey.path.parent / REPORT, accuracy(survey))
+
+
+def _iso_date(day: date | str) -> str:
+    try:
+        return date.fromisoformat(
+            day.isoformat()[:10] if isinstance(day, date) else day
+        ).isoformat()
+    except ValueError as error:
+        raise WiltwatchError(f"--flown is {day!r}. Write a date such as 2027-09-14.") from error

@@ -1,23 +1,30 @@
 """`wiltwatch report`."""
 
 from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
 
 from wiltwatch.cli.shared import JsonFlag, SurveyFolder, print_json
 
 
 def report(
     folder: SurveyFolder,
+    flown: Annotated[
+        str | None, Option(metavar="DATE", help="The day of the flight, to print in the report.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """Rewrite report.html and trees.csv, and print the sample's accuracy.
 
     \b
-    Example:
+    Examples:
       wiltwatch report out
+      wiltwatch report out --flown 2027-09-14
     """
     from wiltwatch.api.report import write_report
 
-    summary = write_report(folder)
+    summary = write_report(folder, flown=flown)
     if json:
         print_json(asdict(summary))
         return

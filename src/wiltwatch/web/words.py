@@ -1,4 +1,4 @@
-"""The pages' text, in English and Chinese."""
+"""The pages' text, in English and Chinese. An English phrase is the key of its Chinese."""
 
 import json
 import re
@@ -6,33 +6,76 @@ from functools import cache
 from pathlib import Path
 
 from wiltwatch.sheets.vocabulary import CHINESE
-from wiltwatch.store.survey import Survey
 
-STATIC = Path(__file__).parent / "review" / "static"
-_OF_PATCHES = {
-    "trees": "patches", "tree": "patch", "Crowns": "Patches", "crowns": "patches", "crown": "patch",
-    "树冠": "斑块", "树木": "斑块", "本株": "本斑块", "株数": "斑块数", "株": "个", "冠幅": "宽",
+_IN_PLACE_OF_TREES = {
+    "patch": {
+        "trees": "patches", "tree": "patch", "Trees": "Patches", "Tree": "Patch",
+        "Crowns": "Patches", "crowns": "patches", "crown": "patch",
+        "树冠": "斑块", "树木": "斑块", "本株": "本斑块", "株数": "斑块数", "株": "个",
+        "冠幅": "宽",
+    },
+    "picture": {
+        "trees": "labels", "tree": "label", "Trees": "Labels", "Tree": "Label",
+        "Crowns": "Labels", "crowns": "labels", "crown": "object",
+        "Plots": "Pictures", "plots": "pictures", "plot": "picture",
+        "树冠": "标注", "树木": "标注", "本株": "本标注", "株": "个", "样地": "图片",
+    },
 }  # fmt: skip
+_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z-])")
+_PLACEHOLDER = re.compile(r"\\\{(\w+)\\\}")
 
 
 @cache
 def all_words(page: str) -> dict[str, str]:
-    """Return the Chinese for each English phrase of `review` or `report`."""
-    return CHINESE | json.loads((Path(__file__).parent / page / "zh.json").read_bytes())
+    """Return the Chinese for each English phrase of the `review` page or the `report`."""
+    return CHINESE | _read(f"{page}/zh.json")
 
 
-def review_words(survey: Survey) -> dict[str, dict[str, str]]:
+def review_words(unit: str) -> dict[str, dict[str, str]]:
     """Return, for each language, what the review page says in place of a phrase."""
-    own = [phrase for phrase in all_words("review") if phrase not in CHINESE]
-    chinese = {phrase: worded(survey, all_words("review")[phrase]) for phrase in own}
+    own = _read("review/zh.json")
     return {
-        "en": {phrase: worded(survey, phrase) for phrase in own},
-        "zh": all_words("review") | chinese,
+        "en": {phrase: worded(unit, phrase) for phrase in own},
+        "zh": CHINESE | {phrase: worded(unit, chinese) for phrase, chinese in own.items()},
     }
 
 
-def worded(survey: Survey, phrase: str) -> str:
-    """Return a phrase about trees, or what it says of patches in a survey of those."""
-    if not survey.of_patches:
+def worded(unit: str, phrase: str) -> str:
+    """Return a phrase about trees as it reads in a survey of patches or of plain pictures."""
+    if not (words := _IN_PLACE_OF_TREES.get(unit)):
         return phrase
-    return re.sub("|".join(_OF_PATCHES), lambda word: _OF_PATCHES[word[0]], phrase)
+    return re.sub(f"(?<![a-z{{])({'|'.join(words)})(?![a-z])", lambda word: words[word[0]], phrase)
+
+
+def translate(text: str) -> tuple[str, str]:
+    """Return the Chinese of a stored note or a message, and the sentences that have none."""
+    sentences = _SENTENCE_END.split(text.strip())
+    chinese = [_sentence(sentence) for sentence in sentences]
+    unknown = [english for english, known in zip(sentences, chinese, strict=True) if not known]
+    return "".join(chinese), " ".join(unknown)
+
+
+def _sentence(english: str) -> str:
+    for pattern, chinese in _patterns():
+        if match := pattern.fullmatch(english):
+            values = {name: _value(value) for name, value in match.groupdict().items()}
+            return chinese.format(**values)
+    return ""
+
+
+def _value(english: str) -> str:
+    english = re.sub(r" and ([\d,]+) more$", r" 及另外 \1 个", english)
+    return _read("messages.zh.json").get(english, english)
+
+
+@cache
+def _patterns() -> list[tuple[re.Pattern[str], str]]:
+    return [
+        (re.compile(_PLACEHOLDER.sub(r"(?P<\1>.+?)", re.escape(english))), chinese)
+        for english, chinese in _read("messages.zh.json").items()
+    ]
+
+
+@cache
+def _read(name: str) -> dict[str, str]:
+    return json.loads((Path(__file__).parent / name).read_bytes())

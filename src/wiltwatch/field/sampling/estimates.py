@@ -24,6 +24,10 @@ class Estimate:
         """Scale by a number that is known exactly."""
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
+    def at_least(self, known: float) -> "Estimate":
+        """Raise the figure and its interval to a number that is known to be reached."""
+        return Estimate(max(self.value, known), max(self.low, known), max(self.high, known))
+
 
 def share_real(real: int, judged: int, flagged: int) -> Estimate:
     """Return the precision of `flagged` detections, of which `judged` were drawn at random.

@@ -16,7 +16,7 @@ Plot = tuple[int, int]
 
 def plot_side(survey: Survey) -> float:
     """Return the side of this survey's plots, in metres."""
-    least, most = (pixels * survey.settings["resolution"] for pixels in _PLOT_PIXELS)
+    least, most = (pixels * survey.settings.resolution for pixels in _PLOT_PIXELS)
     return float(f"{min(max(PLOT_METRES, least), most):.2g}")
 
 
@@ -31,9 +31,14 @@ def plots_under(points: np.ndarray, side: float) -> np.ndarray:
 
 
 def all_plots(survey: Survey) -> np.ndarray:
-    """Return every plot with imagery in it, row by row from the north, back and forth."""
-    side, found = plot_side(survey), []
-    for part in shapely.get_parts(survey.coverage()):
+    """Return every plot with ground in it that the model judged."""
+    return plots_on(survey.coverage(), plot_side(survey))
+
+
+def plots_on(ground: shapely.Geometry, side: float) -> np.ndarray:
+    """Return the plots that hold some of this ground, row by row from the north, back and forth."""
+    found = [np.empty((0, 2), np.int64)]
+    for part in shapely.get_parts(ground):
         (west, south), (east, north) = plots_under(np.reshape(part.bounds, (2, 2)), side)
         grid = np.mgrid[west : east + 1, south : north + 1].reshape(2, -1).T
         shapely.prepare(part)

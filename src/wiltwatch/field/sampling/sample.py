@@ -1,15 +1,15 @@
 """A random sample of detections and of plots, and what it says about the whole survey."""
 
-import json
 import secrets
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import shapely
 
 from wiltwatch.field.sampling.plots import all_plots, plot_side, plots_under, searched_plots
-from wiltwatch.store.records import Event, Plants
+from wiltwatch.store.records import Event, Plants, Trees
 from wiltwatch.store.survey import Survey
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Accuracy:
     precision: "Estimate | None" = None
     recall: "Estimate | None" = None
     count: "Estimate | None" = None
-    """All the trees on the imaged ground, flagged or not."""
+    """All the trees on the judged ground, flagged or not."""
 
 
 def draw_sample(survey: Survey, trees: int, plots: int, seed: int | None = None) -> Event:
@@ -40,8 +40,8 @@ def draw_sample(survey: Survey, trees: int, plots: int, seed: int | None = None)
     A survey keeps its first seed, and so each detection and plot keeps its place in the draw. A
     larger sample therefore contains the smaller one, and nobody can draw until they like it.
     """
-    if earlier := survey.query("SELECT details FROM events WHERE kind = 'sample' LIMIT 1"):
-        seed = json.loads(earlier[0][0])["seed"]
+    if earlier := survey.events_of(kind="sample"):
+        seed = earlier[0].details["seed"]
     elif seed is None:
         seed = secrets.randbits(32)
     random, threshold = np.random.default_rng(seed), survey.threshold()
@@ -70,25 +70,23 @@ def accuracy(survey: Survey) -> Accuracy | None:
 
 def _flagged(survey: Survey, detections: Plants, threshold: float) -> np.ndarray:
     """Return the ids that the model alone would list."""
-    look_alike = np.isin(detections.classes, survey.settings["look_alikes"])
+    look_alike = np.isin(detections.classes, survey.settings.look_alikes)
     return detections.ids[(detections.scores >= threshold) & ~look_alike]
 
 
 def _accuracy(survey: Survey, sample: dict[str, Any]) -> Accuracy:
-    """Half-finished parts give no figure, as people leave the hard cases until last."""
-    from wiltwatch.field.sampling import (
-        estimates,  # SciPy is slow to load, and most surveys have no sample
-    )
+    """Work out one sample. A half-finished part gives no figure: people leave hard cases last."""
+    # SciPy is slow to load, and most surveys have no sample.
+    from wiltwatch.field.sampling import estimates
 
     trees = survey.candidates()
     flagged = np.isin(trees.ids, _flagged(survey, survey.detections(), sample["threshold"]))
-    judged = trees.review != ""
-    real = (trees.review == "accepted") & ~np.isin(trees.classes, survey.settings["look_alikes"])
-    real &= ~np.isin(trees.change, ("gone", "not flown"))  # accepted in an earlier season
+    judged, real = (trees.review != "") | trees.has_result, _real(survey, trees)
     drawn = flagged if judged[flagged].all() else np.isin(trees.ids, sample["trees"])
     searched, plots = searched_plots(survey), [(column, row) for column, row in sample["plots"]]
-    if len(searched) == sample["all_plots"]:  # as with the trees, a census beats a sample
-        plots = list(searched)
+    if len(searched) >= sample["all_plots"]:  # as with the trees, a census is better than a sample
+        every = [(column, row) for column, row in all_plots(survey).tolist()]
+        plots = every if searched.issuperset(every) else plots
     result = Accuracy(
         sample["threshold"],
         int(flagged.sum()),
@@ -104,13 +102,25 @@ def _accuracy(survey: Survey, sample: dict[str, Any]) -> Accuracy:
     if result.flagged:
         share = estimates.share_real(int((drawn & real).sum()), result.trees_drawn, result.flagged)
         result, found = replace(result, precision=share), share.times(result.flagged)
-    if result.plots_searched < result.plots_drawn:
+    if not plots or result.plots_searched < result.plots_drawn:
         return result
-    places = plots_under(trees[real & ~flagged].centres(), plot_side(survey))
+    added = trees[real & ~flagged].centres()
+    added = added[~shapely.intersects_xy(survey.unjudged(), added)]
+    places = plots_under(added, plot_side(survey))
     counts = Counter(map(tuple, places.tolist()))
     missed = estimates.total_missed([counts[plot] for plot in plots], result.plots)
+    # Trees that people have confirmed outside the sample are there, whatever the sample suggests.
+    found, missed = found.at_least(int((real & flagged).sum())), missed.at_least(len(added))
+    count = estimates.corrected_count(found, missed)
     return replace(
         result,
         recall=estimates.recall(found, missed),
-        count=estimates.corrected_count(found, missed),
+        count=count.at_least(int((real & flagged).sum()) + len(added)),
     )
+
+
+def _real(survey: Survey, trees: Trees) -> np.ndarray:
+    """Mark the trees in this flight's imagery that a reviewer or a crew says are real."""
+    accepted = (trees.review == "accepted") & ~np.isin(trees.classes, survey.settings.look_alikes)
+    earlier_only = trees.not_searched | (trees.change == "gone")
+    return (accepted | trees.confirmed) & ~earlier_only

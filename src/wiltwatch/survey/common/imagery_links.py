@@ -72,7 +72,7 @@ def imagery_names(survey: Survey) -> list[str]:
 def flight_date(survey: Survey) -> date | None:
     """Return the day on which the imagery was taken, if a person or the imagery has said so."""
     given = survey.in_force("flown")
-    day = given[-1].details["date"] if given else survey.settings.get("flown")
+    day = given[-1].details["date"] if given else survey.settings.flown
     return date.fromisoformat(day) if day else None
 
 
@@ -91,13 +91,13 @@ def open_imagery(
 @contextmanager
 def open_earlier_imagery(survey: Survey) -> Iterator[Mosaic | None]:
     """Open the rasters of the older of two compared surveys, if they can still be found."""
-    earlier = survey.settings.get("earlier") or {}
+    earlier = survey.settings.earlier or {}
     with ExitStack() as stack:
         mosaic = None
         if earlier.get("imagery"):
             with suppress(WiltwatchError):
                 mosaic = stack.enter_context(_open(survey, earlier["imagery"], earlier, None, VIEW))
-        yield mosaic if mosaic and mosaic.crs == CRS.from_wkt(survey.settings["crs"]) else None
+        yield mosaic if mosaic and mosaic.crs == CRS.from_wkt(survey.settings.crs) else None
 
 
 def _open(
@@ -118,7 +118,7 @@ def relink(survey: Survey, places: Sequence[Path]) -> None:
     for path in find_rasters(places):
         with suppress(WiltwatchError):  # a folder may hold other things too
             offered.append(read_header(path, None, crs, terrain))
-    ground, records = survey.coverage(), []
+    ground, records = survey.imaged(), []
     for record in _records(survey):
         fits = [raster for raster in offered if _fits(raster, record, survey, ground)]
         # Another season's flight may have the same grid, so a name or a size must agree too.
@@ -142,10 +142,10 @@ def relink(survey: Survey, places: Sequence[Path]) -> None:
 def attach(survey: Survey, paths: list[Path]) -> None:
     """Give a mosaic to a survey that was made without one."""
     with open_mosaic(paths, wanted=VIEW) as mosaic:
-        crs, rasters = CRS.from_wkt(survey.settings["crs"]), mosaic.rasters
+        crs, rasters = CRS.from_wkt(survey.settings.crs), mosaic.rasters
         edges = np.vstack([reproject(raster.outline(), raster.crs, crs) for raster in rasters])
         shown = shapely.MultiPoint(edges).envelope
-        if mosaic.crs != crs or not survey.coverage().intersects(shown):
+        if mosaic.crs != crs or not survey.imaged().intersects(shown):
             raise WiltwatchError(
                 f"{paths[0]} must show the ground of {survey.path}, in its coordinate system "
                 f"({crs}). Make one from the same photos with `wiltwatch flight mosaic`."
@@ -161,7 +161,7 @@ def carried_settings(old: Survey, new: Survey, folder: Path) -> dict[str, Any]:
     earlier = {key: old.settings.get(key) for key in _GIVEN}
     earlier |= {"imagery": records_from(old, folder), "flown": days[0]}
     settings = {"imagery": records_from(new, folder), "flown": days[1], "earlier": earlier}
-    if cameras := new.settings.get("cameras"):
+    if cameras := new.settings.cameras:
         settings["cameras"] = cameras | {"folder": folder_record(photo_folder(new), folder)}
     return settings
 
@@ -174,8 +174,9 @@ def folder_record(photos: Path, folder: Path) -> dict[str, Any]:
 def photo_folder(survey: Survey) -> Path:
     """Return the folder of a survey's photos or plain pictures. It may no longer exist."""
     moves = survey.in_force("photos")
-    stored = survey.settings.get("cameras") or survey.settings["pictures"]
-    record = (moves[-1].details if moves else stored)["folder"]
+    cameras = survey.settings.cameras
+    first = cameras["folder"] if cameras else survey.settings["picture_folder"]
+    record = moves[-1].details["folder"] if moves else first
     beside = survey.path.parent / (record.get("relative_path") or record["path"])
     return beside if beside.is_dir() else Path(record["path"])
 
@@ -256,5 +257,5 @@ def _find(survey: Survey, record: dict[str, Any]) -> Path:
 def _fits(raster: Raster, record: dict[str, Any], survey: Survey, ground: shapely.Geometry) -> bool:
     if (raster.width, raster.height) != (record["width"], record["height"]):
         return False
-    edge = reproject(raster.outline(), raster.crs, survey.settings["crs"])
+    edge = reproject(raster.outline(), raster.crs, survey.settings.crs)
     return ground.intersects(shapely.MultiPoint(edge).convex_hull)

@@ -105,7 +105,8 @@ def create_board(
     overview = Picture(to_jpeg(canvas), (0, -side * size, side * size, 0))
     settings = first_settings(CRS.from_epsg(_ANY_CRS_IN_METRES)) | {
         "unit": "picture",
-        "pictures": {"folder": folder_record(root, folder), "photos": records},
+        "pictures": records,
+        "picture_folder": folder_record(root, folder),
         "resolution": _CELL / 1000,
         "classes": classes,
         "look_alikes": [],

@@ -1,12 +1,11 @@
 """Open whichever imagery a survey has, and get a picture of any of its trees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.mosaic.chunks.decode import Files
@@ -39,11 +38,11 @@ def open_photos(survey: Survey) -> Ground:
                 f"{path} has been moved or changed. Say where it is now with: "
                 f'wiltwatch review "{survey.path.parent}" --imagery FOLDER'
             )
-    if cameras := survey.settings.get("cameras"):
+    if cameras := survey.settings.cameras:
         from wiltwatch.survey.display.photos import PhotoGround  # it loads SciPy
         from wiltwatch.survey.photos.cameras import stored_photos
 
-        return PhotoGround(stored_photos(cameras, folder), survey.settings["resolution"])
+        return PhotoGround(stored_photos(cameras, folder), survey.settings.resolution)
     from wiltwatch.survey.display.board import Board
 
     return Board(records, folder)
@@ -61,7 +60,7 @@ def relink_ground(survey: Survey, places: list[Path]) -> None:
     records = _photo_records(survey)
     if records and links.relink_photos(survey, places, records[0]["file"], records[0]["bytes"]):
         return
-    if survey.settings.get("pictures"):
+    if survey.settings.pictures:
         raise WiltwatchError(
             f"{places[0]} does not hold {records[0]['file']}, which {survey.path} labels. Give "
             "the folder of those pictures."
@@ -75,7 +74,7 @@ def relink_ground(survey: Survey, places: list[Path]) -> None:
 def crown_heights(survey: Survey, ids: np.ndarray) -> np.ndarray:
     """Return each crown's metres above take-off, or NaN where that is not known."""
     heights = survey.measures(ids).get(HEIGHT, np.full(len(ids), np.nan))
-    if survey.settings.get("cameras"):
+    if survey.settings.cameras:
         drawn = {e.tree: e.details.get(HEIGHT) for e in survey.in_force("review") if e.outline}
         for row, tree in enumerate(ids.tolist()):
             if drawn.get(tree) is not None:
@@ -83,11 +82,14 @@ def crown_heights(survey: Survey, ids: np.ndarray) -> np.ndarray:
     return heights
 
 
-def shows(picture: Picture | None, outline: shapely.Geometry) -> bool:
-    """Tell whether a stored picture holds a crown, whose box a person may since have moved."""
-    return picture is not None and shapely.box(*picture.bounds).intersects(outline.centroid)
+def shows(picture: Picture | None, box: Sequence[float]) -> bool:
+    """Tell whether a stored picture holds the middle of a crown, whose box may have been moved."""
+    if picture is None:
+        return False
+    west, south, east, north = picture.bounds
+    return west <= (box[0] + box[2]) / 2 <= east and south <= (box[1] + box[3]) / 2 <= north
 
 
 def _photo_records(survey: Survey) -> list[dict[str, Any]]:
-    stored = survey.settings.get("cameras") or survey.settings.get("pictures")
-    return stored["photos"] if stored else []
+    cameras = survey.settings.cameras
+    return cameras["photos"] if cameras else survey.settings.pictures

@@ -25,8 +25,9 @@ from wiltwatch.store.survey import Survey
 from wiltwatch.web.review import state
 from wiltwatch.web.review.decisions import AnyDecision, Index, Number, Search, decide
 from wiltwatch.web.review.tiles import MAX_LEVEL, TILE, Tiles
-from wiltwatch.web.words import STATIC, review_words
+from wiltwatch.web.words import review_words
 
+STATIC = Path(__file__).with_name("static")
 _MAX_BODY_BYTES = 10_000
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -59,7 +60,7 @@ class _Review:
         return _json(state.opening(self._survey) | {"tiles": tiles, "trouble": self._trouble})
 
     def words(self, request: Request) -> Response:
-        return _json(review_words(self._survey))
+        return _json(review_words(self._survey.settings.unit))
 
     def changes(self, request: Request) -> Response:
         return _json(state.changes(self._survey, _query(request).since))

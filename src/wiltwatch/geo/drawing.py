@@ -1,9 +1,20 @@
-"""Place labels on a map so that none covers another."""
+"""What the printed maps share: outlines as SVG, and labels of which none covers another."""
 
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+import shapely
+
 _SIDES = ((0, 0), (0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (-1, -1), (1, 1), (-1, 1))
+
+
+def svg_path(shapes: shapely.Geometry | np.ndarray) -> str:
+    """Return polygons, which are in the map's units already, as the `d` of an SVG path."""
+    simple = shapely.simplify(shapes, 1, preserve_topology=False)
+    rings = shapely.get_rings(shapely.get_parts(simple))
+    points = (shapely.get_coordinates(ring).round().astype(int).ravel().tolist() for ring in rings)
+    return "".join(f"M{' '.join(map(str, ring))}Z" for ring in points)
 
 
 class LabelPlacer:
