@@ -19,6 +19,7 @@ import shapely
 from affine import Affine
 
 from wiltwatch.api._steps.new_survey import model_settings, write_survey
+from wiltwatch.core.spool import Spool
 from wiltwatch.core.threads import cores
 from wiltwatch.imagery.io.jpeg import to_jpeg
 from wiltwatch.imagery.mosaic.reader import open_mosaic
@@ -27,7 +28,6 @@ from wiltwatch.inference.card import load_model
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.survey.common.imagery_links import origin_settings
 from wiltwatch.survey.common.resume import open_journal
-from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic.boxes import BoxPlan
 from wiltwatch.survey.mosaic.run import join_windows, run_plan
 from wiltwatch.survey.mosaic.windows import WindowResult, overview_shrink
@@ -80,7 +80,7 @@ def merge(trees, work, write):
             yield result
 
     path = raster(work / "grid.tif", across * CORE)
-    with open_mosaic([path]) as mosaic, closing(Scratch(work)) as scratch:
+    with open_mosaic([path]) as mosaic, closing(Spool(work)) as scratch:
         side = -(-CORE // overview_shrink(mosaic))
         start = clocks()
         found = join_windows(mosaic, PLAN, results(np.zeros((side, side, 3), "B")), scratch)
@@ -121,7 +121,7 @@ def tasks(side, work):
         return now() - before
 
     def survey(name, client):
-        with open_journal(work / name, b"") as journal, closing(Scratch(work)) as scratch:
+        with open_journal(work / name, b"") as journal, closing(Spool(work)) as scratch:
             run_plan(mosaic, MODEL, PLAN, scratch, journal=journal, client=client)
 
     try:

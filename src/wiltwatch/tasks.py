@@ -4,7 +4,7 @@ Other code asks a `Kind` for a fact or for one of its parts, and never compares 
 """
 
 from dataclasses import dataclass
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any, Literal
 
 Task = str
@@ -57,7 +57,8 @@ class Kind:
 
     def load(self, part: Literal["predictor", "scorer", "trainer", "planner"]) -> Any:
         """Import and return one of its parts."""
-        return resolve_name(getattr(self, part))
+        module, _, name = getattr(self, part).partition(":")
+        return getattr(import_module(module), name)
 
 
 BOXES = Kind(
@@ -111,12 +112,18 @@ CHIPS = Kind(
     planner="wiltwatch.survey.mosaic.chips:plan_chips",
 )
 KINDS = {kind.name: kind for kind in (BOXES, MASKS, CHIPS)}
-LABELS = {name: kind.labels for name, kind in KINDS.items()}
-SHARES = {name: kind.figures for name, kind in KINDS.items()}
-METRICS = {name: kind.metric for name, kind in KINDS.items()}
 HEADINGS = {
-    **{"precision": "P", "recall": "R", "f1": "F1", "ap50": "AP50", "ap50_95": "AP50:95"},
-    **{"iou": "IoU", "miou": "mIoU", "mpa": "mPA", "accuracy": "Accuracy"},
-    **{"tree_precision": "Tree P", "tree_recall": "Tree R"},
-    **{name: name.upper() for name in SHARES["classify"][1:]},
+    "precision": "P",
+    "recall": "R",
+    "f1": "F1",
+    "ap50": "AP50",
+    "ap50_95": "AP50:95",
+    "iou": "IoU",
+    "miou": "mIoU",
+    "mpa": "mPA",
+    "tree_precision": "Tree P",
+    "tree_recall": "Tree R",
+    "accuracy": "Accuracy",
+    **{name: name.upper() for name in ("oa", "tpr", "fpr", "tprf", "fprf")},
 }
+"""The heading of each figure in a table."""

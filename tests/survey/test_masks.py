@@ -24,6 +24,7 @@ from wiltwatch.api.export import export_survey
 from wiltwatch.api.report import write_report
 from wiltwatch.api.results import import_results
 from wiltwatch.cli.main import app
+from wiltwatch.core.spool import Spool
 from wiltwatch.field.crown_file import CrownSettings
 from wiltwatch.imagery.mosaic.reader import open_mosaic
 from wiltwatch.imagery.spectral.scaling import BandScaling
@@ -32,7 +33,6 @@ from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import Event
-from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic import run
 from wiltwatch.survey.mosaic.masks.plan import MaskPlan
 from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions
@@ -171,7 +171,7 @@ def test_rasters_are_seamless_whatever_the_windows_and_their_order(tmp_path):
     for core in (48, 512):
         (folder := tmp_path / str(core)).mkdir()
         plan = MaskPlan(model.card, 0.5, Tiling(core, core, 16), CrownOptions(), None)
-        with open_mosaic([path], 0.1) as mosaic, closing(Scratch(folder)) as scratch:
+        with open_mosaic([path], 0.1) as mosaic, closing(Spool(folder)) as scratch:
             engine, windows = open_engine(model, 1), list(plan.windows(mosaic))
             np.random.default_rng(0).shuffle(windows)
             sent = pickle.loads(pickle.dumps(plan))

@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from toy_models import toy_model
 
 from wiltwatch import WiltwatchError, open_survey, predict_images, run_survey
+from wiltwatch.core.spool import Spool
 from wiltwatch.geo.boxes import Detections, centres, match
 from wiltwatch.imagery.io.pictures import read_picture
 from wiltwatch.imagery.mosaic.reader import open_mosaic
@@ -21,7 +22,6 @@ from wiltwatch.inference.builds.build import Build
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import OVERVIEW, Event
-from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic import run as orthomosaic
 from wiltwatch.survey.mosaic.boxes import BoxPlan
 
@@ -32,7 +32,7 @@ TRUE_PLACES = centres(BOXES) * (0.1, -0.1) + (WEST, NORTH)
 def detect(mosaic, folder, tiling):
     model = load_model()
     plan = BoxPlan(model.card, 0.5, tiling or Tiling.fit(model.card, mosaic.width, mosaic.height))
-    return orthomosaic.run_plan(mosaic, model, plan, Scratch(folder))
+    return orthomosaic.run_plan(mosaic, model, plan, Spool(folder))
 
 
 @pytest.fixture

@@ -20,11 +20,11 @@ from wiltwatch.evaluation.compare.plots import PICTURES, write_pictures
 from wiltwatch.evaluation.compare.predictions import read_predictions
 from wiltwatch.evaluation.compare.rows import ModelComparison, cautions, compare_trials
 from wiltwatch.evaluation.compare.tables import REPORT, write_tables
+from wiltwatch.evaluation.evaluate import model_trial
 from wiltwatch.evaluation.strata import find_strata
-from wiltwatch.evaluation.trials import Scored, Trial, make_trial, model_trial
+from wiltwatch.evaluation.trials import Scored, Trial, make_trial
 from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import Model, load_model
-from wiltwatch.tasks import LABELS
 from wiltwatch.training.experiments.grid import Grid
 from wiltwatch.training.folds import make_folds, pooled
 from wiltwatch.training.settings import TrainSettings
@@ -51,7 +51,7 @@ def compare_models(
     grid: Grid | None = None,
     settings: TrainSettings | None = None,
     *,
-    models: Sequence[str | Path] = (),
+    models: Sequence[Model | str | Path] = (),
     predictions: Sequence[Predictions] = (),
     split: str = "val",
     baseline: str | None = None,
@@ -64,7 +64,7 @@ def compare_models(
         output: A new folder, or that of an earlier comparison, whose runs are used again.
         grid: The settings to vary. With none, nothing is trained and torch is not needed.
         settings: What all runs share. Its resolution also applies to `models`.
-        models: Finished models' folders or bundled models' names, a row each.
+        models: Finished models, their folders or bundled models' names, a row each.
         predictions: Other tools' detections.
         split: `val` or `test`. Thresholds are always chosen on `val`.
         baseline: The name of the row to put first; gaps are measured from it.
@@ -83,12 +83,12 @@ def compare_models(
     for name, model in finished.items():
         try:
             if model.card.task != data.task:
-                raise WiltwatchError(f"it gives {LABELS[model.card.task]}, unlike {dataset}.")
+                raise WiltwatchError(f"it gives {model.card.kind.labels}, unlike {dataset}.")
             with_classes(data, model.card.classes)
         except WiltwatchError as error:
             raise WiltwatchError(f"{name}: {error}") from error
-    if predictions and data.task != "detect":
-        raise WiltwatchError(f"--predictions are boxes, but {dataset} has {LABELS[data.task]}.")
+    if predictions and not data.kind.gives_boxes:
+        raise WiltwatchError(f"--predictions are boxes, but {dataset} has {data.kind.labels}.")
     foreign = _foreign_trials(predictions, data, split)
     trials: dict[str, list[Scored]] = {name: [trial] for name, trial in foreign.items()}
     samples = pooled(data) if grid.folds and split == "val" else data.splits[split]
@@ -113,7 +113,7 @@ def compare_models(
     if not trials:
         raise WiltwatchError(" ".join(failures))
     groups = {sample.image: number for sample, number in zip(samples, numbers, strict=True)}
-    strata = find_strata(samples) if data.task == "detect" else []
+    strata = find_strata(samples) if data.kind.gives_boxes else []
     rows = compare_trials(trials, groups, strata, data.resolution, progress)
     meanings = {stratum.name: stratum.meaning for stratum in strata}
     notes = failures + cautions(rows, split)
@@ -148,9 +148,9 @@ def _check_request(grid: Grid, settings: TrainSettings, others: bool, split: str
         )
 
 
-def _load_models(models: Sequence[str | Path]) -> dict[str, Model]:
+def _load_models(models: Sequence[Model | str | Path]) -> dict[str, Model]:
     """Name each model by its folder, or by the path as given where folders share a name."""
-    loaded = {str(model): load_model(model) for model in models}
+    loaded = {str(getattr(model, "folder", model)): load_model(model) for model in models}
     names = [model.folder.resolve().name for model in loaded.values()]
     return {
         name if names.count(name) == 1 else path: model
@@ -204,7 +204,7 @@ def _foreign_trials(files: Sequence[Predictions], data: Dataset, split: str) -> 
 def _train(
     runs: Mapping[str, Sequence["ExperimentRun"]], split: str, progress: Progress
 ) -> tuple[dict[str, list[Scored]], list[str]]:
-    """A row whose training fails, as at too high a rate, does not stop the others."""
+    """Train and score each row. A row that fails is noted, and does not stop the others."""
     trials, failures = {}, []
     every = [run for own in runs.values() for run in own]
     for name, own in runs.items():

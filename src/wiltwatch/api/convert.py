@@ -27,7 +27,7 @@ REPORT = "report.json"
 
 @dataclass(frozen=True)
 class BuildFigures:
-    """The original, or one build."""
+    """The measurements of one build, or of the original model."""
 
     name: str
     engine: str
@@ -58,7 +58,7 @@ class ConvertReport:
 
 
 def convert_model(
-    model: str | Path,
+    model: Model | str | Path,
     output: str | Path,
     *,
     formats: Sequence[str] | None = None,
@@ -74,14 +74,14 @@ def convert_model(
     """Write builds of a fixed input size. One that disagrees with the model is left out.
 
     Args:
-        model: A model's folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name.
         output: A new or empty folder.
         formats: Of `onnx`, `onnx-int8` and `openvino`; by default all that can be made.
         size: The side, or (width, height), in the network's pixels; by default the pictures'.
         dataset: Its train split calibrates int8, and its val split checks and scores the builds.
         pictures: A folder of unlabelled pictures to calibrate on instead.
         resolution: The pictures' metres a pixel; by default the data set's, or else the model's.
-        bands: A name for each band of the pictures, where they name none or name them wrongly.
+        bands: A name for each band of the pictures, if their own names are missing or wrong.
         min_agreement: The least share of its verdicts that a build must share with the model.
         max_loss: The most that a build's AP50, IoU or accuracy may lie below the model's.
         progress: Told of each step.

@@ -5,18 +5,17 @@ from pathlib import Path
 
 import msgspec
 
-from wiltwatch.api._steps.checks import check_resolution, threshold_for
 from wiltwatch.core.files import require_new_folder, staged_folder
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.formats.folders import split_named
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.evaluate import AnyReport, for_model, score_split
-from wiltwatch.inference.card import load_model
+from wiltwatch.inference.card import Model, check_resolution, load_model
 
 
 def evaluate_model(
-    model: str | Path,
+    model: Model | str | Path,
     dataset: str | Path,
     output: str | Path | None = None,
     *,
@@ -29,17 +28,17 @@ def evaluate_model(
     """Return a detector's AP, a segmenter's IoU or a classifier's accuracy, and the rest.
 
     Args:
-        model: A model's folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name.
         dataset: A data set whose classes are among the model's, by name.
         output: A new folder for the scores, curves, confusion matrix and worst mistakes.
         split: By default `test`, or else `val`, or else all there is.
         threshold: The score threshold for precision and recall; by default the model's own.
         resolution: The pictures' metres a pixel; by default the data set's, or else the model's.
-        bands: A name for each band of the pictures, where they name none or name them wrongly.
+        bands: A name for each band of the pictures, if their own names are missing or wrong.
         progress: Told of each picture.
     """
     chosen = load_model(model)
-    threshold = threshold_for(chosen.card, threshold)
+    threshold = chosen.card.threshold_or_own(threshold)
     check_resolution(resolution)
     if output is not None:
         require_new_folder(Path(output))

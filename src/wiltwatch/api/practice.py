@@ -34,7 +34,7 @@ def write_practice(job: str, output: str | Path | None = None) -> list[Path]:
 
 
 def _forest(folder: Path) -> None:
-    """Two flights, the second with more sick trees and a little off, as GPS leaves it."""
+    """Draw two flights, the second with more sick trees and a small GPS shift."""
     side, at = 1536, place(PIXEL_METRES)
     write_drawing(folder / "spring.tif", draw_forest(side, 25)[0], at)
     pixels, boxes = draw_forest(side, 34)
@@ -49,7 +49,7 @@ def _forest(folder: Path) -> None:
 
 
 def _orchard(folder: Path) -> None:
-    """A block whose trees were mostly tested, and the next one to survey."""
+    """Draw a block whose trees were mostly tested, and the next block to survey."""
     side = 768
     for seed, name in enumerate(("tested", "next")):
         reflectance, centres, sick = scenes.draw_orchard(side, seed)
@@ -68,7 +68,7 @@ def _orchard(folder: Path) -> None:
 
 
 def _satellite(folder: Path) -> None:
-    """A 2 m pan image, 8 m bands on a clear and a cloudy day, and labels for the western part."""
+    """Draw a 2 m pan image, clear and cloudy 8 m bands, and labels for the western part."""
     side, at = 1280, place(2)
     reflectance, middles, kinds = scenes.draw_county(side, 0)
     pan = reflectance.mean(axis=2, keepdims=True)
@@ -87,7 +87,7 @@ def _satellite(folder: Path) -> None:
 
 
 def _greenhouse(folder: Path) -> None:
-    """Pictures as LabelImg leaves them, and a robot's video of 6 m of another row, with its log."""
+    """Draw pictures with LabelImg's labels, and a robot's video of another row with its log."""
     width, height, pictures = 320, 240, folder / "pictures"
     pictures.mkdir()
     (pictures / "classes.txt").write_text("\n".join(scenes.FRUIT), "ascii")

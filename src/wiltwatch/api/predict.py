@@ -1,17 +1,24 @@
-"""Detect in plain pictures."""
+"""Run a model on plain pictures."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from wiltwatch.api._steps.checks import check_scale, threshold_for
-from wiltwatch.core.files import as_paths, require_new_file, staged_file
+from wiltwatch.core.files import (
+    as_paths,
+    require_new_file,
+    require_new_folder,
+    staged_file,
+    staged_files,
+)
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Imagery
 from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import find_pictures
-from wiltwatch.inference.card import load_model
-from wiltwatch.inference.pictures import find_in_files
+from wiltwatch.inference.card import Model, load_model
+from wiltwatch.inference.result import PictureResult
 
 COLUMNS = ("image", "class", "score", "xmin", "ymin", "xmax", "ymax")
 
@@ -29,13 +36,14 @@ class Prediction(NamedTuple):
 
 
 def predict_images(
-    images: str | Path | Sequence[str | Path],
+    images: Imagery,
     output: str | Path | None = None,
     *,
-    model: str | Path | None = None,
+    model: Model | str | Path | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
     bands: Sequence[str] | None = None,
+    draw: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[Prediction]:
@@ -46,33 +54,61 @@ def predict_images(
     Args:
         images: Pictures, or folders of them.
         output: A CSV file to write the boxes to.
-        model: A model's folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name.
         threshold: The least score to report; by default the model's own.
-        resolution: The pictures' metres a pixel; by default that of the model's training pictures.
-        bands: A name for each band of the pictures, where they name none or name them wrongly.
-        overwrite: Replace `output` if it exists.
+        resolution: The pictures' metres a pixel; by default that of each one's georeference or
+            camera tags, or else that of the model's training pictures.
+        bands: A name for each band of the pictures, if their own names are missing or wrong.
+        draw: A new folder in which to save each picture with its boxes drawn.
+        overwrite: Replace `output`, and pictures in `draw`, if they exist.
         progress: Told of each picture.
     """
-    chosen = load_model(model)
-    if chosen.card.chip and threshold is None:
-        threshold = 0  # every chip has a class
-    threshold, classes = threshold_for(chosen.card, threshold), chosen.card.classes
-    check_scale(chosen, resolution)
-    paths = _pictures(as_paths(images))
+    chosen, inputs = load_model(model), as_paths(images)
+    threshold = chosen.predictor.threshold(threshold)
+    chosen.check_scale(resolution)
+    paths = _pictures(inputs)
     if output is not None:
         require_new_file(Path(output), overwrite, paths)
-    rows = []
-    every = find_in_files(chosen, paths, threshold, resolution, bands, progress)
-    for path, found in zip(paths, every, strict=True):
-        columns = (found.labels, found.scores.astype(float).round(4), found.boxes.round(1))
-        rows += [
-            Prediction(path, classes[label], score, *box)
-            for label, score, box in zip(*(column.tolist() for column in columns), strict=True)
+    drawings = _drawing_names(Path(draw), inputs, paths, overwrite) if draw else []
+
+    def keep(index: int, found: PictureResult) -> list[Prediction]:
+        if folder:
+            found.draw().save(folder / drawings[index], quality=90)
+        columns = (found.classes, found.scores.astype(float).round(4), found.boxes.round(1))
+        return [
+            Prediction(paths[index], name, score, *box)
+            for name, score, box in zip(*(column.tolist() for column in columns), strict=True)
         ]
-    if output is not None:
-        with staged_file(Path(output)) as staged:
-            write_csv(staged, COLUMNS, ((str(row.image), *row[1:]) for row in rows))
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(staged_files(Path(draw))) if draw else None
+        every = chosen.predictor.predict_files(paths, keep, threshold, resolution, bands, progress)
+        rows = [row for own in every for row in own]
+        if output is not None:
+            with staged_file(Path(output)) as staged:
+                write_csv(staged, COLUMNS, ((str(row.image), *row[1:]) for row in rows))
     return rows
+
+
+def _drawing_names(
+    folder: Path, inputs: list[Path], paths: list[Path], overwrite: bool
+) -> list[str]:
+    """Check the folder for the drawings, and return a different file name for each picture."""
+    home = folder.resolve()
+    if any(
+        home.is_relative_to(p.resolve()) or (p.is_file() and p.resolve().parent == home)
+        for p in inputs
+    ):
+        raise WiltwatchError(f"{folder} is among the pictures. Give --draw a folder of its own.")
+    if not overwrite:
+        require_new_folder(folder)
+    names: dict[str, str] = {}
+    for number, path in enumerate(paths, 1):
+        stem = path.stem
+        while stem.casefold() in names:
+            stem = f"{stem}-{number}"
+        names[stem.casefold()] = f"{stem}.jpg"
+    return list(names.values())
 
 
 def _pictures(inputs: list[Path]) -> list[Path]:

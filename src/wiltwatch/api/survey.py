@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 import shapely
 
-from wiltwatch.api._steps.checks import check_resolution, require_extra, threshold_for
+from wiltwatch.api._steps.checks import check_resolution, require_extra
 from wiltwatch.api._steps.new_survey import SurveySummary, areas_over, model_settings, write_survey
 from wiltwatch.core.addresses import Address
 from wiltwatch.core.files import as_paths
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Imagery
+from wiltwatch.core.spool import Spool
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply
 from wiltwatch.imagery.mosaic.reader import Mosaic, open_mosaic
-from wiltwatch.inference.builds.build import fixed_size
 from wiltwatch.inference.card import Model, load_model
-from wiltwatch.inference.tiling import Tiling
 from wiltwatch.survey.common.folder import (
     check_further_files,
     check_output,
@@ -30,8 +28,6 @@ from wiltwatch.survey.common.folder import (
 from wiltwatch.survey.common.imagery_links import origin_settings
 from wiltwatch.survey.common.resolution import guess_resolution, zoom
 from wiltwatch.survey.common.resume import job_key
-from wiltwatch.survey.common.scratch import Scratch
-from wiltwatch.survey.mosaic.boxes import BoxPlan
 from wiltwatch.survey.mosaic.run import run_plan
 from wiltwatch.survey.mosaic.windows import WindowPlan
 
@@ -40,14 +36,13 @@ if TYPE_CHECKING:
     from wiltwatch.field.crown_file import CrownSettings
 
 _JPEGS = (".jpg", ".jpeg")
-_EVEN_ODDS = 0.5
 
 
 def run_survey(
-    imagery: str | Path | Sequence[str | Path],
+    imagery: Imagery,
     output: str | Path,
     *,
-    model: str | Path | None = None,
+    model: Model | str | Path | None = None,
     areas: "AreaFile | str | Path | None" = None,
     threshold: float | None = None,
     model_resolution: float | None = None,
@@ -70,13 +65,13 @@ def run_survey(
 
     Args:
         imagery: Georeferenced rasters or folders of them, which may adjoin or overlap; or photos.
-            A GeoTIFF may be an http://, https:// or s3:// address.
+            A GeoTIFF may be an http://, https:// or s3:// address, or an open rasterio data set.
         output: The folder to write in.
-        model: A model's folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name.
         areas: Compartments or plots to count the trees by. They are checked before the slow work.
         threshold: The least score of a listed tree; by default the model's own.
-        model_resolution: Metres a pixel of the model's training pictures, in place of its card's.
-        bands: A name for each band of the rasters, where they name none or name them wrongly.
+        model_resolution: Metres a pixel of the training pictures, in place of the card's value.
+        bands: A name for each band of the rasters, if their own names are missing or wrong.
         crs: The coordinate system of rasters that have none.
         targets: The classes to list, in place of those that the model's card lists.
         crowns: For a mask model: a file of the trees' outlines or positions, or more settings.
@@ -90,14 +85,15 @@ def run_survey(
         progress: Told of each window.
     """
     paths, folder = as_paths(imagery), Path(output)
-    chosen, notes = _with_targets(load_model(model), targets)
+    chosen = load_model(model).with_targets(targets) if targets else load_model(model)
+    notes = [] if targets else _notes_on_classes(chosen)
     card, heights = chosen.card, Path(terrain) if terrain else None
-    threshold = threshold_for(card, threshold)
+    threshold = card.threshold_or_own(threshold)
     check_resolution(model_resolution)
     if scheduler is not None:
         require_extra("cluster")
     check_output(folder, overwrite)
-    if crowns is not None and card.task != "segment":
+    if crowns is not None and not card.kind.per_pixel:
         raise WiltwatchError(f"{chosen.folder} is no mask model. Leave out the options for crowns.")
     local = not any(isinstance(path, Address) for path in paths)
     if local and (len(paths) > 1 or any(p.suffix.lower() in _JPEGS or p.is_dir() for p in paths)):
@@ -114,7 +110,7 @@ def run_survey(
             )  # fmt: skip
     of_photos = {"--control": control, "--takeoff": takeoff, "--height": height}
     _refuse(of_photos | {"--aircraft-yaw": aircraft_yaw or None}, "photos, not rasters")
-    if card.task != "detect":
+    if not card.kind.gives_boxes:
         check_further_files(folder)
     opened = partial(
         open_mosaic,
@@ -138,7 +134,7 @@ def run_survey(
         plan = _plan(mosaic, chosen, threshold, crowns, ground)
         job, client = job_key(chosen, mosaic.version(), plan.version()), None
         staged, journal = stack.enter_context(resumable_survey(folder, overwrite, job))
-        scratch = stack.enter_context(closing(Scratch(staged)))
+        scratch = stack.enter_context(closing(Spool(staged)))
         if scheduler is not None:
             from wiltwatch.survey.mosaic.cluster import connect
 
@@ -157,47 +153,23 @@ def _plan(
     crowns: "CrownSettings | str | Path | None",
     ground: shapely.Geometry,
 ) -> WindowPlan:
-    """A detector's survey does not wait for the other plans' imports."""
-    card, fixed = model.card, fixed_size(model)
-    if card.task == "detect":
-        return BoxPlan(card, threshold, Tiling.fit(card, mosaic.width, mosaic.height, fixed=fixed))
-    if card.task == "classify":
-        from wiltwatch.survey.mosaic.chips import ChipPlan
-
-        return ChipPlan.fit(mosaic, card, threshold)
-    from wiltwatch.survey.mosaic.masks.plan import MaskPlan
-    from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions
-
+    """Return the windows and the work of this kind of model, with the user's crowns if any."""
+    planner = model.card.kind.load("planner")
     if crowns is None:
-        return MaskPlan.fit(mosaic, card, threshold, CrownOptions(), fixed)
+        return planner(mosaic, model, threshold)
     from wiltwatch.field.crown_file import crown_options
 
-    options = crown_options(crowns, mosaic.crs.to_wkt(), ground)
-    return MaskPlan.fit(mosaic, card, threshold, options, fixed)
+    return planner(mosaic, model, threshold, crown_options(crowns, mosaic.crs.to_wkt(), ground))
 
 
-def _with_targets(model: Model, targets: Sequence[str] | None) -> tuple[Model, list[str]]:
-    """Return the model as it is if only these classes are listed, and notes."""
-    card, offer = model.card, ", ".join(model.card.classes)
-    if not targets:
-        if not card.targets and card.task != "detect":
-            raise WiltwatchError(f"{model.folder} lists no class. Give --target, from: {offer}.")
-        every = card.task == "classify" and not card.look_alikes
-        return model, [f"Every class is listed. --target picks the suspect ones: {offer}."] * every
-    spelt = {name.casefold(): name for name in card.classes}
-    if unknown := [name for name in targets if name.strip().casefold() not in spelt]:
-        raise WiltwatchError(f"The model has no class {unknown[0]!r}. It has {offer}.")
-    wanted = {spelt[name.strip().casefold()] for name in targets}
-    others = [name for name in card.classes if name not in wanted]
-    # A classifier's threshold was chosen for the classes that its card lists.
-    moved = card.task == "classify" and set(others) != set(card.look_alikes)
-    card = msgspec.structs.replace(
-        card,
-        look_alikes=others,
-        healthy=[name for name in card.healthy if name not in wanted],
-        threshold=_EVEN_ODDS if moved else card.threshold,
-    )
-    return replace(model, card=card), []
+def _notes_on_classes(model: Model) -> list[str]:
+    """Refuse a model that lists no class, and note one that lists every kind of ground."""
+    card, classes = model.card, ", ".join(model.card.classes)
+    if not card.targets and not card.kind.gives_boxes:
+        raise WiltwatchError(f"{model.folder} lists no class. Give --target, from: {classes}.")
+    if card.kind.per_picture and not card.look_alikes:
+        return [f"Every class is listed. --target picks the suspect ones: {classes}."]
+    return []
 
 
 def _refuse(options: dict[str, object], use: str) -> None:

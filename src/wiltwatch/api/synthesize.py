@@ -143,7 +143,7 @@ def synthesize_dataset(
 
 
 def _training_tiles(path: Path, data: Dataset) -> list[Sample]:
-    if data.task != "segment":
+    if not data.kind.per_pixel:
         raise WiltwatchError(f"{path} has no masks. Give a data set with a mask for each picture.")
     if not {"train", "val"} <= data.splits.keys():
         raise WiltwatchError(

@@ -12,7 +12,6 @@ from wiltwatch.datasets.records import UNSPLIT, Dataset
 from wiltwatch.datasets.split import split_dataset
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.card import Model
-from wiltwatch.tasks import LABELS
 from wiltwatch.training.folds import with_other_train
 from wiltwatch.training.settings import TrainSettings
 
@@ -58,6 +57,6 @@ def read_for_training(path: Path, bands: Sequence[str], progress: Progress) -> D
     for name in ("train", "val"):
         if not any(len(sample.boxes) for sample in data.splits.get(name, [])):
             raise WiltwatchError(
-                f"The {name} split of {path} has no {LABELS[data.task]}. Label more pictures."
+                f"The {name} split of {path} has no {data.kind.labels}. Label more pictures."
             )
     return data

@@ -109,7 +109,9 @@ def _values(texts: Names, kind: type = str) -> list[Any]:
 def _options(texts: Names) -> dict[str, list[Any]]:
     options: dict[str, list[Any]] = defaultdict(list)
     for text in texts or ():
-        for name, values in pairs([text.replace("=", "=[", 1) + "]" * ("=" in text)]).items():
+        for name, values in pairs(
+            [text.replace("=", "=[", 1) + ("]" if "=" in text else "")]
+        ).items():
             options[name] += values
     return dict(options)
 

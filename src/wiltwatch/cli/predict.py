@@ -25,14 +25,19 @@ def predict(
     threshold: Threshold = None,
     resolution: PictureResolution = None,
     bands: BandNames = None,
+    draw: Annotated[
+        Path | None, Option(metavar="DIR", help="A new folder for the pictures with their boxes.")
+    ] = None,
     overwrite: Overwrite = False,
     json: JsonFlag = False,
 ) -> None:
     """Find plants in plain pictures, as boxes in pixels.
 
+    Without --resolution, the scale comes from each picture's georeference or camera tags.
+
     \b
     Example:
-      wiltwatch predict photos -o boxes.csv
+      wiltwatch predict photos -o boxes.csv --draw marked
     """
     from wiltwatch.api.predict import predict_images
 
@@ -44,6 +49,7 @@ def predict(
             threshold=threshold,
             resolution=resolution,
             bands=names(bands) or None,
+            draw=draw,
             overwrite=overwrite,
             progress=progress,
         )
@@ -51,3 +57,5 @@ def predict(
         print_json({"file": output, "boxes": len(rows)})
     else:
         print(f"{len(rows):,} boxes in {output}")
+        if draw:
+            print(f"Pictures with their boxes: {draw}")

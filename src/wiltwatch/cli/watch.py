@@ -18,7 +18,7 @@ from wiltwatch.cli.shared import (
 from wiltwatch.errors import WiltwatchError
 
 if TYPE_CHECKING:
-    from wiltwatch.api.watch.watcher import WatchSummary
+    from wiltwatch.survey.video.summary import WatchSummary
 
 
 def _option(metavar: str, help: str) -> Any:

@@ -1,13 +1,17 @@
 """A model scored on one split, through the engine that surveys run."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.classes import class_key
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.metrics import Matches, Mistake, Scores, confusions
+from wiltwatch.evaluation.scorer import Scorer
+from wiltwatch.evaluation.trials import Scored, make_trial
 from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import Model
 from wiltwatch.inference.pictures import detect_files
@@ -15,7 +19,7 @@ from wiltwatch.inference.pictures import detect_files
 
 @dataclass(frozen=True)
 class BoxReport:
-    """The figures. Precision, recall and F1 are at `threshold` and IoU 0.5."""
+    """A detector's scores. Precision, recall and F1 are at `threshold` and IoU 0.5."""
 
     split: str
     pictures: int
@@ -36,7 +40,7 @@ class BoxReport:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A report with what lies behind it."""
+    """A detector's report, with the detections and mistakes that it was computed from."""
 
     report: BoxReport
     classes: list[str]
@@ -75,3 +79,30 @@ def evaluate(
         false_alarms_per_hectare=metres and float(len(alarms) / (pixels * metres**2 / 10_000)),
     )
     return Evaluation(report, classes, found, matches, misses, alarms)
+
+
+class BoxScorer(Scorer):
+    """Matches found boxes to true ones."""
+
+    def report(self, split: str, threshold: float | None, pictures: Path | None) -> BoxReport:
+        evaluation = evaluate(
+            self.model, self.dataset, split, threshold, self.resolution, self.progress
+        )
+        if pictures:
+            from wiltwatch.evaluation.plots import write_plots
+
+            write_plots(evaluation, pictures)
+        return evaluation.report
+
+    def trial(self, split: str, fold: int | None) -> Scored:
+        model, dataset = self.model, self.dataset
+        numbers = {class_key(name): number for number, name in enumerate(dataset.classes)}
+        renumber = np.array([numbers.get(class_key(name), -1) for name in model.card.classes])
+        samples = [*dataset.splits["val"], *dataset.splits[split]]
+        paths = list(dict.fromkeys(sample.image for sample in samples))
+        every = detect_files(model, paths, self.resolution, self.progress, samples[0].bands)
+        found = {}
+        for path, one in zip(paths, every, strict=True):
+            labels = renumber[one.labels]
+            found[path] = Detections(one.boxes, one.scores, labels)[labels >= 0]
+        return make_trial(found, dataset, split, model, fold)

@@ -1,12 +1,16 @@
 """A classifier scored on chips, each given its likeliest class."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.classes import with_classes
 from wiltwatch.datasets.records import Sample
 from wiltwatch.evaluation.counts import CountedReport, class_scores, share
+from wiltwatch.evaluation.scorer import Scorer
+from wiltwatch.evaluation.trials import CountedTrial, Scored
 from wiltwatch.inference.card import Card, Model
 from wiltwatch.inference.pictures import classify_files
 
@@ -14,7 +18,7 @@ CHIP_THRESHOLD = 0.5
 
 
 class ChipReport(CountedReport):
-    """The figures. They do not depend on `threshold`, which is for surveys."""
+    """A classifier's scores. They do not depend on `threshold`, which is for surveys."""
 
     metric = "accuracy"
 
@@ -52,9 +56,34 @@ def chip_pairs(model: Model, samples: Sequence[Sample], progress: Progress = sil
 
 
 def chip_report(pairs: np.ndarray, card: Card, split: str, threshold: float) -> ChipReport:
-    """Sum up `chip_pairs`."""
+    """Return the report for the cells that `chip_pairs` gave."""
     counts = np.bincount(pairs, minlength=len(card.classes) ** 2)
     confusion = counts.reshape(len(card.classes), -1)
     classes = dict(zip(card.classes, class_scores(confusion), strict=True))
     figures = chip_figures(counts, card)
     return ChipReport(split, len(pairs), threshold, figures, classes, confusion.tolist())
+
+
+class ChipScorer(Scorer):
+    """Counts chips by their true and their likeliest class."""
+
+    def report(self, split: str, threshold: float | None, pictures: Path | None) -> ChipReport:
+        card, samples = self.model.card, self.dataset.splits[split]
+        pairs = chip_pairs(self.model, samples, self.progress)
+        report = chip_report(pairs, card, split, CHIP_THRESHOLD if threshold is None else threshold)
+        if pictures:
+            from wiltwatch.evaluation.plots import write_confusion, write_wrong_chips
+
+            write_wrong_chips(samples, pairs, card.classes, pictures / "mistakes.jpg")
+            write_confusion(report.confusion, card.classes, "Chips", pictures / "confusion.png")
+        return report
+
+    def trial(self, split: str, fold: int | None) -> Scored:
+        from scipy import sparse
+
+        card = self.model.card
+        samples = with_classes(self.dataset, card.classes).splits[split]
+        cells = (np.arange(len(samples)), chip_pairs(self.model, samples, self.progress))
+        shape = (len(samples), len(card.classes) ** 2)
+        counts = sparse.csr_array((np.ones(len(samples)), cells), shape)
+        return CountedTrial(samples, counts, chip_figures, card.threshold, self.model, fold)

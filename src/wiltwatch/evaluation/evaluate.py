@@ -1,29 +1,28 @@
-"""A model of any task scored on one split."""
+"""A model of any kind scored on one split."""
 
 from pathlib import Path
-
-import numpy as np
 
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.classes import with_classes
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.boxes import BoxReport, evaluate
-from wiltwatch.evaluation.chips import CHIP_THRESHOLD, ChipReport, chip_pairs, chip_report
-from wiltwatch.evaluation.masks import MaskReport, choose_threshold, count_masks, mask_report
+from wiltwatch.evaluation.boxes import BoxReport
+from wiltwatch.evaluation.chips import ChipReport
+from wiltwatch.evaluation.masks import MaskReport
+from wiltwatch.evaluation.scorer import Scorer
+from wiltwatch.evaluation.trials import Scored
 from wiltwatch.inference.card import Model
-from wiltwatch.tasks import LABELS
 
 AnyReport = BoxReport | MaskReport | ChipReport
 
 
 def for_model(dataset: Dataset, model: Model) -> Dataset:
-    """Number a data set by a model's classes. Boxes are in every data set; masks and chips not."""
+    """Number a data set by a model's classes, or refuse labels that cannot score the model."""
     card = model.card
-    if dataset.task != card.task and (card.task, dataset.task) != ("detect", "segment"):
+    if dataset.task not in (card.task, *card.kind.also_scored_on):
         raise WiltwatchError(
-            f"{model.folder} gives {LABELS[card.task]}, but {dataset.root} has "
-            f"{LABELS[dataset.task]}. Score it on labels of its own kind."
+            f"{model.folder} gives {card.kind.labels}, but {dataset.root} has "
+            f"{dataset.kind.labels}. Score it on labels of its own kind."
         )
     return with_classes(dataset, card.classes)
 
@@ -41,35 +40,15 @@ def score_split(
 
     `pictures` is a folder in which to draw the confusion matrix and the worst mistakes.
     """
-    card, samples = model.card, dataset.splits[split]
-    if pictures:
-        from wiltwatch.evaluation import plots
-    report: AnyReport
-    if card.task == "detect":
-        evaluation = evaluate(model, dataset, split, threshold, resolution, progress)
-        if pictures:
-            plots.write_plots(evaluation, pictures)
-        return evaluation.report
-    if card.task == "classify":
-        pairs = chip_pairs(model, samples, progress)
-        report = chip_report(pairs, card, split, CHIP_THRESHOLD if threshold is None else threshold)
-        if pictures:
-            plots.write_wrong_chips(samples, pairs, card.classes, pictures / "mistakes.jpg")
-    else:
-        if threshold is None:
-            threshold = choose_threshold(model, samples, resolution, progress)
-        counts = count_masks(model, samples, threshold, resolution, progress)
-        report = mask_report(counts, card, split, threshold)
-        if pictures:
-            size = len(report.classes)
-            wrong = counts[:, : size * size] @ (1 - np.eye(size)).ravel()
-            worst = [samples[i] for i in np.argsort(-wrong)]
-            plots.write_masks(
-                {"": (model, threshold)}, worst, resolution, pictures / "mistakes.jpg"
-            )
-    if pictures:
-        title = "Chips" if card.task == "classify" else "Pixels"
-        plots.write_confusion(
-            report.confusion, [*report.classes], title, pictures / "confusion.png"
-        )
-    return report
+    return _scorer(model, dataset, resolution, progress).report(split, threshold, pictures)
+
+
+def model_trial(
+    model: Model, dataset: Dataset, split: str, fold: int | None, progress: Progress
+) -> Scored:
+    """Run a model on val, for its threshold, and on `split`."""
+    return _scorer(model, dataset, dataset.resolution, progress).trial(split, fold)
+
+
+def _scorer(model: Model, dataset: Dataset, resolution: float | None, progress: Progress) -> Scorer:
+    return model.card.kind.load("scorer")(model, dataset, resolution, progress)

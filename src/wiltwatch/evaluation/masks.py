@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.classes import with_classes
 from wiltwatch.datasets.records import UNLABELLED, Sample
 from wiltwatch.evaluation.counts import CountedReport, class_mean, class_scores, confusion_of, share
+from wiltwatch.evaluation.scorer import Scorer
+from wiltwatch.evaluation.trials import CountedTrial, Scored
 from wiltwatch.inference.card import Card, Model
 from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.masks import crown_score, label_pixels, suspicion
@@ -24,7 +28,7 @@ _PLAUSIBLE = range(5, 96)
 
 @dataclass(frozen=True)
 class MaskReport(CountedReport):
-    """The figures, at `threshold`. Classes are scored by pixel, with the background first."""
+    """A segmenter's scores at `threshold`. Classes are scored by pixel, the background first."""
 
     trees: int
     """The labelled regions of the listed classes."""
@@ -35,7 +39,7 @@ class MaskReport(CountedReport):
 
 
 def mask_figures(counts: np.ndarray, card: Card) -> dict[str, float | None]:
-    """Work the figures out from the sum of `mask_counts`.
+    """Compute the figures from the sum of `mask_counts`.
 
     IoU, precision and recall are means over the listed classes. mIoU and mPA are over all classes
     and the background.
@@ -128,9 +132,35 @@ def _count(
 
 
 def mask_report(counts: np.ndarray, card: Card, split: str, threshold: float) -> MaskReport:
-    """Sum up the pictures' `mask_counts`."""
+    """Return the report for the pictures' `mask_counts`."""
     total, names = counts.sum(axis=0), [BACKGROUND, *card.classes]
     confusion = total[: -len(TREE_COUNTS)].reshape(len(names), -1)
     classes = dict(zip(names, class_scores(confusion), strict=True))
     figures, trees = mask_figures(total, card), total[-len(TREE_COUNTS) :].tolist()
     return MaskReport(split, len(counts), threshold, figures, classes, confusion.tolist(), *trees)
+
+
+class MaskScorer(Scorer):
+    """Counts pixels and trees."""
+
+    def report(self, split: str, threshold: float | None, pictures: Path | None) -> MaskReport:
+        model, samples = self.model, self.dataset.splits[split]
+        if threshold is None:
+            threshold = choose_threshold(model, samples, self.resolution, self.progress)
+        counts = count_masks(model, samples, threshold, self.resolution, self.progress)
+        report = mask_report(counts, model.card, split, threshold)
+        if pictures:
+            from wiltwatch.evaluation.plots import write_confusion, write_masks
+
+            names = list(report.classes)
+            wrong_pixels = counts[:, : len(names) ** 2] @ (1 - np.eye(len(names))).ravel()
+            worst = [samples[i] for i in np.argsort(-wrong_pixels)]
+            write_masks({"": (model, threshold)}, worst, self.resolution, pictures / "mistakes.jpg")
+            write_confusion(report.confusion, names, "Pixels", pictures / "confusion.png")
+        return report
+
+    def trial(self, split: str, fold: int | None) -> Scored:
+        model, splits = self.model, with_classes(self.dataset, self.model.card.classes).splits
+        threshold = choose_threshold(model, splits["val"], self.resolution, self.progress)
+        counts = count_masks(model, splits[split], threshold, self.resolution, self.progress)
+        return CountedTrial(splits[split], counts, mask_figures, threshold, model, fold)

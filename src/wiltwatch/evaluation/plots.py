@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wiltwatch.datasets.records import Sample
-from wiltwatch.evaluation.boxes import Evaluation
 from wiltwatch.evaluation.charts import FOUND_COLOUR, TRUE_COLOUR, chart, draw_boxes
 from wiltwatch.evaluation.metrics import THRESHOLDS, Mistake, f_score
 from wiltwatch.geo.boxes import centres
@@ -18,12 +18,15 @@ from wiltwatch.inference.masks import suspicion
 from wiltwatch.inference.pictures import read_inputs
 from wiltwatch.inference.tiling import segment_picture
 
+if TYPE_CHECKING:
+    from wiltwatch.evaluation.boxes import Evaluation
+
 _ROWS, _COLUMNS = 4, 6
 _MASK_PANELS = 6
 
 
-def write_plots(evaluation: Evaluation, folder: Path) -> None:
-    """Draw all five pictures."""
+def write_plots(evaluation: "Evaluation", folder: Path) -> None:
+    """Draw a detector's curves, confusion matrix, misses and false alarms."""
     _curves(evaluation, folder)
     names = [*evaluation.classes, "background"]
     write_confusion(
@@ -33,7 +36,7 @@ def write_plots(evaluation: Evaluation, folder: Path) -> None:
     _mistakes(evaluation.alarms, "False alarms, the surest first", folder / "false-alarms.jpg")
 
 
-def _curves(evaluation: Evaluation, folder: Path) -> None:
+def _curves(evaluation: "Evaluation", folder: Path) -> None:
     matches, report = evaluation.matches, evaluation.report
     labels = matches.present()
     with chart(folder / "pr-curve.png", 6, 5) as figure:

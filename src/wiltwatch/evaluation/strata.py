@@ -15,7 +15,7 @@ NAMES = ("small", "medium", "large", "scattered", "dense")
 
 @dataclass(frozen=True)
 class Stratum:
-    """Some of the true boxes. Each range leaves out its lower end."""
+    """The true boxes in one range of size or density. A range leaves out its lower end."""
 
     name: str
     meaning: str
@@ -25,13 +25,13 @@ class Stratum:
     """A picture's boxes a megapixel."""
 
     def takes(self, sample: Sample) -> bool:
-        """Whether a picture counts. Background pictures count for sizes, but are no stand."""
+        """Tell whether a picture counts. Background pictures count for sizes, not for density."""
         return self.densities == (0, np.inf) or (
             self.densities[0] < _density(sample) <= self.densities[1]
         )
 
     def fits(self, boxes: np.ndarray) -> np.ndarray:
-        """Which boxes are of this size."""
+        """Mark the boxes that are in this range of size."""
         return (self.sides[0] < _sides(boxes)) & (_sides(boxes) <= self.sides[1])
 
     def count(self, sample: Sample) -> int:
@@ -50,7 +50,7 @@ class Stratum:
         return replace(trial, samples=samples, found=[self._judged(*pair) for pair in pairs])
 
     def _judged(self, sample: Sample, found: Detections) -> Detections:
-        """As in COCO, a detection of a box of another size is neither a hit nor a false alarm."""
+        """Drop the detections of boxes of another size, which COCO does not count either."""
         parts, inside = [], self.fits(sample.boxes)
         for label in np.unique(found.labels):
             own, true = found[found.labels == label], sample.labels == label

@@ -5,29 +5,22 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import in_threads
-from wiltwatch.datasets.classes import class_key
 from wiltwatch.datasets.formats.labels import read_text
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.evaluation.chips import chip_figures, chip_pairs
-from wiltwatch.evaluation.evaluate import for_model
-from wiltwatch.evaluation.masks import choose_threshold, count_masks, mask_figures
 from wiltwatch.evaluation.metrics import Matches
 from wiltwatch.geo.boxes import Detections
-from wiltwatch.inference.card import HISTORY, Model, bundled_names, load_model
+from wiltwatch.inference.card import HISTORY, Card, Model, bundled_names, load_model
 from wiltwatch.inference.engine import FEWEST_IMAGES_FOR_CUDA, open_engine
-from wiltwatch.inference.pictures import CHIP_BATCH, detect_files, read_inputs
-from wiltwatch.inference.tiling import detect_picture, segment_picture
-from wiltwatch.tasks import METRICS, SHARES, Task
+from wiltwatch.inference.pictures import read_inputs
+from wiltwatch.tasks import BOXES, Kind
 
 CONVERGED = 0.95
 """A run has converged when its metric on val first reaches this share of its best."""
@@ -48,17 +41,17 @@ class Scored(ABC):
     fold: int | None
 
     @property
-    def task(self) -> Task:
-        """Other tools' predictions are boxes."""
-        return self.model.card.task if self.model else "detect"
+    def kind(self) -> Kind:
+        """The kind of model. Other tools' predictions are boxes."""
+        return self.model.card.kind if self.model else BOXES
 
     @abstractmethod
     def shares(self) -> Figures:
-        """Return the task's `SHARES`."""
+        """Return the kind's figures."""
 
     @abstractmethod
     def weighted(self, weights: np.ndarray) -> float:
-        """Return the task's metric with each picture repeated so often; NaN if none counts."""
+        """Return the kind's metric with each picture repeated so often; NaN if none counts."""
 
     @property
     def training(self) -> dict[str, Any]:
@@ -67,15 +60,13 @@ class Scored(ABC):
 
     @cached_property
     def history(self) -> np.ndarray:
-        """(validations, 3): the epoch, the loss and the metric on val."""
+        """A row for each validation, with the epoch, the loss and the metric on val."""
         path = self.model and self.model.folder / HISTORY
         if not (path and path.is_file() and self.training.keys() >= {"batch", "pictures"}):
             return np.empty((0, 3))
         try:
             lines = csv.DictReader(read_text(path).splitlines())
-            rows = [
-                [float(line[k]) for k in ("step", "loss", METRICS[self.task])] for line in lines
-            ]
+            rows = [[float(line[k]) for k in ("step", "loss", self.kind.metric)] for line in lines]
         except (KeyError, TypeError, ValueError, csv.Error) as error:
             raise WiltwatchError(f"{path} is damaged ({error}). Restore or remove it.") from error
         epochs = self.training["batch"] / self.training["pictures"]
@@ -118,7 +109,7 @@ class Trial(Scored):
     def shares(self) -> Figures:
         scores = vars(self.matches.mean_scores(self.threshold or 0))
         unknown = ("precision", "recall", "f1") if self.threshold is None else ()
-        return {key: None if key in unknown else scores[key] for key in SHARES["detect"]}
+        return {key: None if key in unknown else scores[key] for key in BOXES.figures}
 
     def weighted(self, weights: np.ndarray) -> float:
         return self.matches.weighted_ap50(weights)
@@ -131,6 +122,8 @@ class CountedTrial(Scored):
     samples: list[Sample]
     counts: Any
     """(pictures, counts), dense or sparse."""
+    figures_of: Callable[[np.ndarray, Card], Figures]
+    """Works the figures out from the summed counts."""
     threshold: float
     model: Model
     fold: int | None
@@ -139,44 +132,11 @@ class CountedTrial(Scored):
         return self._figures(np.ones(len(self.samples)))
 
     def weighted(self, weights: np.ndarray) -> float:
-        score = self._figures(weights)[METRICS[self.task]]
+        score = self._figures(weights)[self.kind.metric]
         return np.nan if score is None else score
 
     def _figures(self, weights: np.ndarray) -> Figures:
-        figures = mask_figures if self.task == "segment" else chip_figures
-        return figures(weights @ self.counts, self.model.card)
-
-
-def model_trial(
-    model: Model, dataset: Dataset, split: str, fold: int | None, progress: Progress
-) -> Scored:
-    """Run a model on val, for its threshold, and on `split`."""
-    if model.card.task != "detect":
-        return _counted_trial(model, for_model(dataset, model), split, fold, progress)
-    numbers = {class_key(name): number for number, name in enumerate(dataset.classes)}
-    renumber = np.array([numbers.get(class_key(name), -1) for name in model.card.classes])
-    paths = list(dict.fromkeys(s.image for name in ("val", split) for s in dataset.splits[name]))
-    found = {}
-    every = detect_files(model, paths, dataset.resolution, progress, dataset.samples[0].bands)
-    for path, one in zip(paths, every, strict=True):
-        labels = renumber[one.labels]
-        found[path] = Detections(one.boxes, one.scores, labels)[labels >= 0]
-    return make_trial(found, dataset, split, model, fold)
-
-
-def _counted_trial(
-    model: Model, dataset: Dataset, split: str, fold: int | None, progress: Progress
-) -> CountedTrial:
-    samples, card = dataset.splits[split], model.card
-    if card.task == "classify":
-        cells = (np.arange(len(samples)), chip_pairs(model, samples, progress))
-        counts = sparse.csr_array(
-            (np.ones(len(samples)), cells), (len(samples), len(card.classes) ** 2)
-        )
-        return CountedTrial(samples, counts, card.threshold, model, fold)
-    threshold = choose_threshold(model, dataset.splits["val"], dataset.resolution, progress)
-    counts = count_masks(model, samples, threshold, dataset.resolution, progress)
-    return CountedTrial(samples, counts, threshold, model, fold)
+        return self.figures_of(weights @ self.counts, self.model.card)
 
 
 def make_trial(
@@ -186,7 +146,7 @@ def make_trial(
     model: Model | None = None,
     fold: int | None = None,
 ) -> Trial:
-    """Choose the threshold on val. A picture that is not in `found` has no detections."""
+    """Return a trial with its threshold chosen on val. Pictures not in `found` have no boxes."""
     val, samples, classes = dataset.splits["val"], dataset.splits[split], len(dataset.classes)
     on_val, on_split = (
         [found.get(sample.image, Detections.join([])) for sample in part] for part in (val, samples)
@@ -201,20 +161,15 @@ def measure_speed(
 ) -> tuple[float, str]:
     """Return pictures a second and the engine, from the network's inputs to its answers."""
     card, count = model.card, FEWEST_IMAGES_FOR_CUDA
-    engine, each = open_engine(model, count), CHIP_BATCH if card.chip else 1
-    run = detect_picture if card.task == "detect" else segment_picture
-    jobs = []
+    engine, jobs = open_engine(model, count), []
     for sample in (samples[i * len(samples) // count] for i in range(count)):
         size = sample.width, sample.height
-        pixels = read_inputs(
+        inputs = read_inputs(
             card, sample.image, card.picture_scale(*size, resolution), sample.bands
         )
-        jobs.append(
-            partial(engine.scores, np.stack([pixels] * each))
-            if card.chip
-            else partial(run, engine, card, pixels, size)
-        )
-    return each * jobs_per_second(jobs), engine.name
+        job, pictures = model.predictor.timed_job(engine, inputs, size)
+        jobs.append(job)
+    return pictures * jobs_per_second(jobs), engine.name
 
 
 def jobs_per_second(jobs: Sequence[Callable[[], object]]) -> float:

@@ -15,8 +15,8 @@ Answer = Detections | np.ndarray
 
 
 def answer(engine: Engine, card: Card, image: np.ndarray) -> Answer:
-    """Run any task on one input."""
-    return engine(image) if card.task == "detect" else engine.scores(image[None])[0]
+    """Run a model of any kind on one input."""
+    return engine(image) if card.kind.gives_boxes else engine.scores(image[None])[0]
 
 
 def count_agreement(card: Card, first: Answer, second: Answer) -> tuple[int, int]:
@@ -26,7 +26,7 @@ def count_agreement(card: Card, first: Answer, second: Answer) -> tuple[int, int
         return _plants(first, second, card.threshold)
     assert isinstance(second, np.ndarray)
     close = np.abs(first - second).max(axis=0) <= CLOSE_CALL
-    if card.task == "classify":
+    if card.kind.per_picture:
         a, b = (suspicion(scores, card) >= card.threshold for scores in (first, second))
         same = a == b and first.argmax() == second.argmax()
         return int(np.isfinite(second).all() and (close or same)), 1

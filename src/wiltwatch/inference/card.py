@@ -1,9 +1,12 @@
 """A model folder and its card."""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -12,7 +15,13 @@ from msgspec import Meta
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.imagery.spectral.scaling import BandScaling
-from wiltwatch.tasks import Task
+from wiltwatch.inference.decode import MIN_SCORE
+from wiltwatch.tasks import BOXES, KINDS, Kind, Task
+
+if TYPE_CHECKING:
+    from wiltwatch.inference.inputs import AnyPicture
+    from wiltwatch.inference.predictors import Predictor
+    from wiltwatch.inference.result import PictureResult
 
 FORMAT_VERSION = 2
 CARD, WEIGHTS, ONNX = "card.json", "weights.safetensors", "model.onnx"
@@ -22,6 +31,7 @@ DEFAULT_MODEL = "discoloured"
 MAX_CARD_BYTES = 4 * 2**20
 MAX_SCALE = 4
 MAX_CLASSES = 25_000
+_EVEN_ODDS = 0.5
 
 Positive = Annotated[float, Meta(gt=0)]
 Pixels = Annotated[int, Meta(ge=1, le=8192)]
@@ -31,7 +41,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     """What a model takes and gives. docs/training.md explains each field."""
 
     format_version: int = FORMAT_VERSION
-    task: Task = "detect"
+    task: Task = BOXES.name
     architecture: str
     options: dict[str, Any] = {}
     classes: Annotated[list[str], Meta(min_length=1, max_length=MAX_CLASSES)]
@@ -56,10 +66,15 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.bands != (tuple(self.spectra.ranges) if self.spectra else RGB):
             raise ValueError("its bands do not agree with its spectra")
-        if (self.task == "classify") != bool(self.chip) or (self.task == "detect") != bool(
-            self.strides
-        ):
+        if self.task not in KINDS:
+            raise ValueError(f"its task is none of {', '.join(KINDS)}")
+        if self.kind.per_picture != bool(self.chip) or self.kind.gives_boxes != bool(self.strides):
             raise ValueError("its chip or strides do not suit its task")
+
+    @property
+    def kind(self) -> Kind:
+        """Whether it gives boxes, masks or chip classes."""
+        return KINDS[self.task]
 
     @property
     def sources(self) -> tuple[str, ...] | None:
@@ -83,6 +98,17 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
             return min(self.long_side / max(width, height), MAX_SCALE)
         return self.scale
 
+    def threshold_or_own(self, threshold: float | None) -> float:
+        """Return the threshold that was asked for, or else the model's own."""
+        if threshold is None:
+            return self.threshold
+        if not 0 <= threshold <= 1:
+            raise WiltwatchError(
+                f"The threshold is {threshold:g}. Give a score from {MIN_SCORE} to 1; this model's "
+                f"own is {self.threshold:g}."
+            )
+        return threshold
+
     def write(self, folder: Path) -> None:
         """Save as a folder's card."""
         (folder / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
@@ -92,12 +118,74 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
-    """A model folder."""
+    """A model, as `load_model` and `train_model` return it.
+
+    Attributes:
+        folder: Where its files are.
+        card: Its classes, bands, resolution, threshold and scores.
+    """
 
     folder: Path
     card: Card
+
+    def predict(
+        self,
+        image: "AnyPicture",
+        *,
+        resolution: float | None = None,
+        threshold: float | None = None,
+        bands: Sequence[str] | None = None,
+    ) -> "PictureResult":
+        """Find plants in one picture. The network is loaded once, at the first call.
+
+        Args:
+            image: An array of (height, width, bands) or (bands, height, width) in RGB order, a PIL
+                image, a path or an open rasterio data set.
+            resolution: The picture's metres a pixel. By default its georeference or its camera's
+                tags give that, or else it is taken to be that of the training pictures.
+            threshold: The least score to report; by default the model's own.
+            bands: A name for each band of the picture. An array has the model's by default.
+        """
+        return self.predictor.predict(image, threshold, resolution, bands)
+
+    @cached_property
+    def predictor(self) -> "Predictor":
+        """What runs it on plain pictures."""
+        return self.card.kind.load("predictor")(self)
+
+    def with_targets(self, targets: Sequence[str]) -> Self:
+        """Return the same model with only these classes listed in its surveys."""
+        card = self.card
+        spellings = {name.casefold(): name for name in card.classes}
+        if unknown := [name for name in targets if name.strip().casefold() not in spellings]:
+            raise WiltwatchError(
+                f"The model has no class {unknown[0]!r}. It has {', '.join(card.classes)}."
+            )
+        wanted = {spellings[name.strip().casefold()] for name in targets}
+        others = [name for name in card.classes if name not in wanted]
+        threshold = card.threshold
+        if card.kind.per_picture and set(others) != set(card.look_alikes):
+            threshold = _EVEN_ODDS  # its own was chosen for the classes that the card lists
+        healthy = [name for name in card.healthy if name not in wanted]
+        changes = {"look_alikes": others, "healthy": healthy, "threshold": threshold}
+        return replace(self, card=msgspec.structs.replace(card, **changes))
+
+    def check_scale(self, resolution: float | None) -> None:
+        """Refuse a resolution that is no length, or that the model cannot be adapted to."""
+        check_resolution(resolution)
+        if resolution and not self.card.resolution:
+            raise WiltwatchError(
+                f"{self.folder} records no ground resolution to adapt the pictures to. Leave out "
+                "--resolution, or train with it."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Model {self.folder.name}: {self.card.kind.labels} of {self.card.classes}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder, self.card)  # a loaded engine cannot be sent to a worker
 
     def file(self, name: str) -> Path:
         """Return one of the folder's files, which must exist."""
@@ -110,13 +198,21 @@ class Model:
         return hashlib.sha256(self.file(ONNX).read_bytes()).hexdigest()
 
 
+def check_resolution(resolution: float | None) -> None:
+    """Refuse a ground resolution that is given but is no length."""
+    if resolution is not None and not 0 < resolution < math.inf:
+        raise WiltwatchError(f"The resolution is {resolution:g}. Give metres a pixel, such as 0.1.")
+
+
 def bundled_names() -> list[str]:
     """Return the names of the models that come with the package."""
     return sorted(card.parent.name for card in BUNDLED.glob(f"*/{CARD}"))
 
 
-def load_model(model: str | Path | None = None) -> Model:
+def load_model(model: Model | str | Path | None = None) -> Model:
     """Open a model folder, or a bundled model by name; by default the bundled detector."""
+    if isinstance(model, Model):
+        return model
     folder = Path(model) if model else BUNDLED / DEFAULT_MODEL
     if folder.name in (CARD, WEIGHTS, ONNX):
         folder = folder.parent

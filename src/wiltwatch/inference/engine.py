@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from functools import partial
 from importlib.util import find_spec
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 from wiltwatch.core.threads import cores
 from wiltwatch.geo.boxes import Detections
 from wiltwatch.inference.card import WEIGHTS, Model
+from wiltwatch.inference.engines.fallback import FallbackEngine, warn_of_gpu
 
 FEWEST_IMAGES_FOR_CUDA = 16
 """A smaller job is over on the CPU before torch has loaded."""
@@ -34,26 +36,37 @@ class Engine(Protocol):
 
 def open_engine(model: Model, images: int) -> Engine:
     """Return the fastest engine for a job of so many images, called from one thread a core."""
-    if images >= FEWEST_IMAGES_FOR_CUDA and (model.folder / WEIGHTS).is_file() and _has_cuda():
-        import torch
+    open_cpu = partial(_open_cpu, model, images)
+    if images >= FEWEST_IMAGES_FOR_CUDA and (gpu := _open_gpu(model)):
+        return FallbackEngine(gpu, open_cpu)
+    return open_cpu()
 
-        from wiltwatch.inference.engines.pytorch import TorchEngine, load_network
 
-        # Without Triton the selective scan visits the CPU, which a graph cannot capture.
-        graphs = model.card.architecture != "mamba" or find_spec("triton") is not None
-        return TorchEngine(load_network(model), torch.device("cuda"), torch.float16, graphs)
-    if images >= FEWEST_IMAGES_FOR_CUDA and find_spec("onnxruntime") and _has_driver():
-        from wiltwatch.inference.engines.ort import open_on_gpu
-
-        if engine := open_on_gpu(model):
-            return engine
+def _open_cpu(model: Model, images: int) -> Engine:
     from wiltwatch.inference.engines.cpu import CpuEngine
 
     return CpuEngine(model, workers=max(1, min(cores(), images)))
 
 
+def _open_gpu(model: Model) -> Engine | None:
+    """Return an engine that has run once on a GPU, or nothing if no GPU can run the model."""
+    try:
+        if (model.folder / WEIGHTS).is_file() and _has_cuda():
+            from wiltwatch.inference.engines.pytorch import open_on_cuda
+
+            return open_on_cuda(model)
+    except Exception as error:  # noqa: BLE001  (torch, its driver and Triton share no other base)
+        warn_of_gpu(error)
+        return None
+    if find_spec("onnxruntime") and _has_driver():
+        from wiltwatch.inference.engines.ort import open_on_gpu
+
+        return open_on_gpu(model)
+    return None
+
+
 def _has_cuda() -> bool:
-    """Ask the driver first, since importing torch takes longer than a small survey."""
+    """Tell whether torch can use CUDA. The driver is asked first, as torch is slow to import."""
     if not all(find_spec(name) for name in ("torch", "torchvision", "timm", "safetensors")):
         return False
     if not _has_driver():

@@ -25,8 +25,8 @@ def label_pixels(scores: np.ndarray, card: Card, threshold: float) -> np.ndarray
         return suspect.view(np.uint8)
     targets = card.targets
     others = [index for index in range(len(scores)) if index not in targets]
-    calm = _likeliest(scores, others, 1 - scores.sum(axis=0))
-    return np.where(suspect, _likeliest(scores, targets, np.full_like(scores[0], -1)), calm)
+    unlisted = _likeliest(scores, others, 1 - scores.sum(axis=0))
+    return np.where(suspect, _likeliest(scores, targets, np.full_like(scores[0], -1)), unlisted)
 
 
 def crown_score(values: np.ndarray, share: float = DISEASED_SHARE) -> float:

@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-import cv2
 import numpy as np
 
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.boxes import Detections
-from wiltwatch.imagery.io.pictures import picture_size, read_bands, resize
+from wiltwatch.imagery.io.pictures import read_bands, resize
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.imagery.spectral.scaling import imaged_values
 from wiltwatch.inference.card import MAX_SCALE, Card, Model
 from wiltwatch.inference.engine import Engine, open_engine
-from wiltwatch.inference.masks import suspicion
-from wiltwatch.inference.tiling import detect_picture, segment_picture
+from wiltwatch.inference.inputs import FilePicture, InputPicture, as_bytes
+from wiltwatch.inference.tiling import detect_picture
 
 CHIP_BATCH = 16
 _PICTURES_CHECKED = 8
@@ -28,15 +27,27 @@ Result = TypeVar("Result")
 
 
 def read_inputs(card: Card, path: Path, scale: float, bands: Names = None) -> np.ndarray:
+    """Return `to_inputs` of a picture file."""
+    return to_inputs(card, FilePicture(path, bands), scale)
+
+
+def to_inputs(card: Card, picture: InputPicture, scale: float) -> np.ndarray:
     """Return what a model takes of a picture: resized by `scale`, or for a classifier to a chip."""
-    pixels = read_bands(path, card.sources or RGB, bands, 1 if card.chip else scale)
+    pixels = picture.read(card.sources or RGB, 1 if card.chip else scale)
     if card.chip:
         pixels = resize(pixels, card.chip, card.chip)
-    if card.spectra is None and pixels.dtype != np.uint8:
-        from wiltwatch.imagery.io.band_pictures import to_colours
+    return card.inputs(pixels) if card.spectra else as_bytes(pixels)
 
-        return to_colours(pixels)
-    return card.inputs(pixels)
+
+def network_scale(card: Card, name: Path, size: tuple[int, int], resolution: float | None) -> float:
+    """Return the factor from a picture to the network, or refuse a picture that is too coarse."""
+    scale = card.picture_scale(*size, resolution)
+    if scale > MAX_SCALE and not card.chip:
+        raise WiltwatchError(
+            f"{name} has pixels of {resolution:g} m, too coarse for a model trained at "
+            f"{card.resolution:g} m. Give --resolution in metres, or use finer pictures."
+        )
+    return scale
 
 
 def map_files(
@@ -53,14 +64,9 @@ def map_files(
     engine = open_engine(model, len(paths))
 
     def run(place: int) -> Result:
-        size = picture_size(paths[place])
-        scale = card.picture_scale(*size, resolution)
-        if scale > MAX_SCALE:
-            raise WiltwatchError(
-                f"Pixels of {resolution:g} m are too coarse for a model trained at "
-                f"{card.resolution:g} m. Give the resolution in metres, or use finer pictures."
-            )
-        return work(engine, place, read_inputs(card, paths[place], scale, bands), size)
+        picture = FilePicture(paths[place], bands)
+        scale = network_scale(card, picture.name, picture.size, resolution)
+        return work(engine, place, to_inputs(card, picture, scale), picture.size)
 
     return map_threads(run, range(len(paths)), "Detecting", progress)
 
@@ -95,49 +101,6 @@ def classify_files(
         return engine.scores(np.stack(chips + chips[:1] * (batch - len(chips))))[: len(chips)]
 
     return np.vstack(map_threads(classify, starts, "Classifying", progress))
-
-
-def find_in_files(
-    model: Model,
-    paths: Sequence[Path],
-    threshold: float,
-    resolution: float | None,
-    bands: Names,
-    progress: Progress,
-) -> list[Detections]:
-    """Return what a model of any task finds at a threshold, as boxes."""
-    card = model.card
-
-    def patches(
-        engine: Engine, place: int, pixels: np.ndarray, size: tuple[int, int]
-    ) -> Detections:
-        scores = segment_picture(engine, card, pixels, size)
-        suspect = suspicion(scores, card)
-        _, numbers, stats, _ = cv2.connectedComponentsWithStats((suspect >= threshold).view("u1"))
-        places = np.flatnonzero(numbers)
-        owner, listed = (
-            numbers.ravel()[places] - 1,
-            scores[card.targets].reshape(len(card.targets), -1),
-        )
-        sums = np.array([np.bincount(owner, plane[places], len(stats) - 1) for plane in listed])
-        corners, sides, area = stats[1:, :2], stats[1:, 2:4], stats[1:, 4]
-        boxes = np.hstack([corners, corners + sides]).astype(float)
-        return Detections(
-            boxes, sums.sum(axis=0) / area, np.array(card.targets)[sums.argmax(axis=0)]
-        )
-
-    if card.task == "segment":
-        return map_files(patches, model, paths, resolution, bands, progress)
-    if card.task == "detect":
-        every = detect_files(model, paths, resolution, progress, bands)
-    else:
-        every = [
-            Detections(
-                np.array([[0.0, 0, *picture_size(path)]]), row.max()[None], row.argmax()[None]
-            )
-            for path, row in zip(paths, classify_files(model, paths, progress, bands), strict=True)
-        ]
-    return [found[found.scores >= threshold] for found in every]
 
 
 def check_values(card: Card, paths: Sequence[Path], bands: Names) -> None:

@@ -26,7 +26,7 @@ _SLACK = 4
 
 @dataclass(frozen=True)
 class Tiling:
-    """Cores of one size, side by side, each seen with a margin of context all round."""
+    """A grid of windows. Each has a core of its own and a margin that overlaps others."""
 
     core_width: int
     core_height: int

@@ -91,7 +91,7 @@ def _plain(array: Array) -> Array:
 
 
 def _require_room(shape: tuple[int, ...]) -> None:
-    """The loops check no bounds, and may leave undone the last `LANES` cells, here two rows."""
+    """Check the arrays' sizes. The loops check no bounds, and may skip the last `LANES` cells."""
     if shape[0] < 7 or 2 * shape[1] < LANES:
         raise ValueError(f"{shape} cells are too few.")
 

@@ -70,7 +70,7 @@ def cbam(channels: int) -> CBAM:
 
 
 def hybrid(channels: int) -> CBAM:
-    """CBAM with a rectified 1-D convolution for its perceptron, from the tomato paper."""
+    """The tomato paper's CBAM, with a rectified 1-D convolution in place of the MLP."""
     across = _AcrossChannels(channels)
     # Pooled features are mostly positive, so a negative start would leave the ReLU dead for good.
     nn.init.constant_(across.conv.weight, 1 / across.conv.weight.numel())
@@ -78,7 +78,7 @@ def hybrid(channels: int) -> CBAM:
 
 
 class Gates(nn.Module):
-    """The citrus paper's skip: one layer on the means gates the channels, and one the places."""
+    """The citrus paper's skip attention: a channel gate and a spatial gate."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -9,11 +9,6 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.tasks import Task
 
-DEFAULT_ARCHITECTURES: dict[Task, str] = {
-    "detect": "mobile",
-    "segment": "unet",
-    "classify": "light-classifier",
-}
 DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 RESNET = "resnet18.a1_in1k"
 PLAIN = "plain"
@@ -106,7 +101,7 @@ def find_architecture(name: str) -> Architecture:
 
 
 def is_timm_model(name: str) -> bool:
-    """Hub and folder addresses do not count, since they would make timm fetch a file."""
+    """Tell whether timm has this model. Hub names do not count, as timm would fetch them."""
     import timm
 
     return ":" not in name and timm.is_model(name)

@@ -70,7 +70,7 @@ class TimmClassifier(Classifier):
 
 
 class AlexNet(Classifier):
-    """torchvision's, with a new last layer."""
+    """torchvision's AlexNet, with a new last layer."""
 
     def __init__(self, classes: int, size: int = 227) -> None:
         super().__init__(size)
@@ -79,7 +79,7 @@ class AlexNet(Classifier):
 
 
 class GoogLeNet(Classifier):
-    """torchvision's, without its auxiliary heads and with a new last layer."""
+    """torchvision's GoogLeNet, without its auxiliary heads and with a new last layer."""
 
     def __init__(self, classes: int, size: int = 224) -> None:
         super().__init__(size)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class CellPredictions(NamedTuple):
-    """One guess a cell. Cells run through the maps of `Detector.strides`, each row by row."""
+    """One prediction for each cell of the maps of `Detector.strides`, row by row."""
 
     logits: Tensor
     """(batch, cells, classes)."""

@@ -59,7 +59,7 @@ def _scan_backward(tensors: list[Tensor], d_out: Tensor) -> list[Tensor]:
 
 
 def _has_triton(tensor: Tensor) -> bool:
-    """Without Triton, as on Windows, a GPU's tensors are scanned on the CPU and sent back."""
+    """Tell whether Triton is installed. Without it, a GPU's tensors are scanned on the CPU."""
     return tensor.is_cuda and find_spec("triton") is not None
 
 

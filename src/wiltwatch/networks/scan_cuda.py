@@ -49,7 +49,7 @@ def backward(tensors: Sequence[Tensor], d_out: Tensor) -> list[Tensor]:
 
 
 def chunk_length(cells: int) -> int:
-    """A pass over a chunk and the pass over the chunks are both serial, so keep them alike."""
+    """Return a chunk length that balances the two serial passes, in and over the chunks."""
     return 16 if cells <= 1024 else 32 if cells <= 4096 else 64
 
 

@@ -59,7 +59,7 @@ class Fire(nn.Module):
 
 
 class SqueezeNet(Classifier):
-    """The plain network."""
+    """SqueezeNet 1.1, without shortcuts."""
 
     def __init__(self, classes: int, activation: str = "relu", size: int = 227) -> None:
         super().__init__(size)
@@ -108,7 +108,7 @@ class SqueezeNet(Classifier):
 
 
 class BypassSqueezeNet(SqueezeNet):
-    """With identities around the odd modules.
+    """SqueezeNet with identity shortcuts around the odd modules.
 
     Args:
         norm: The paper's strategy A, batch norm in Fire8 and Fire9.

@@ -98,7 +98,7 @@ Piece = tuple[int, tuple[int, int, int, int]]
 def random_mosaics(
     rng: np.random.Generator, count: int, size: int, chance: float
 ) -> list[list[Piece]]:
-    """Plan each image of a batch: one whole crop, or four that swap corners so none is wasted."""
+    """Plan each image of a batch as one whole crop, or as corners of four crops."""
     plan: list[list[Piece]] = [[(i, (0, 0, size, size))] for i in range(count)]
     for first in range(0, count - 3, 4):
         if rng.random() < chance:
@@ -110,7 +110,7 @@ def random_mosaics(
 
 
 def paste_mosaics(pixels: Tensor, plan: list[list[Piece]]) -> Tensor:
-    """Carry out a plan on images or masks."""
+    """Assemble images or masks as `random_mosaics` planned."""
     pasted = torch.empty_like(pixels)
     for target, pieces in enumerate(plan):
         for source, (x0, y0, x1, y1) in pieces:
@@ -149,7 +149,7 @@ def jitter_colour(
 
 
 def jitter_detail(rng: np.random.Generator, pixels: Tensor, strength: Augmentation) -> Tensor:
-    """Blur or sharpen, and add noise."""
+    """Blur or sharpen each image at random, and add noise."""
     count, bands, height, width = pixels.shape
     soft = np.outer([1, 2, 1], [1, 2, 1]) / 16
     same = np.pad([[1.0]], 1)

@@ -55,7 +55,7 @@ class TrainingPictures:
 
     @classmethod
     def inputs(cls, samples: list[Sample], card: Card, device: torch.device) -> Self:
-        """Hold what a model of this card takes."""
+        """Load the samples as a model with this card takes them."""
 
         def read(sample: Sample) -> np.ndarray:
             scale = card.picture_scale(sample.width, sample.height)
@@ -65,7 +65,7 @@ class TrainingPictures:
 
     @classmethod
     def masks(cls, pictures: "TrainingPictures") -> Self:
-        """Hold the masks of those pictures, each as one band."""
+        """Load the masks of these pictures, each as one band."""
 
         def read(sample: Sample) -> np.ndarray:
             scale = pictures.card.picture_scale(sample.width, sample.height)
@@ -83,7 +83,7 @@ class TrainingPictures:
 
 
 def site_chances(samples: list[Sample]) -> np.ndarray:
-    """A site with four times the pictures is drawn twice as often, so that none dominates."""
+    """Return each picture's chance of being drawn. A site's grows as the root of its size."""
     groups = np.array(group_samples(samples).numbers)
     weights = np.bincount(groups)[groups] ** -0.5
     return weights / weights.sum()

@@ -60,7 +60,7 @@ class State:
         return "Training" + "".join(f", {name} {value:.1%}" for name, value in latest)
 
     def save(self, path: Path) -> None:
-        """Replace the checkpoint in one move."""
+        """Write the checkpoint atomically."""
         parts = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
@@ -76,7 +76,7 @@ class State:
             staged.write_bytes(save(plain_tensors(flat), {"figures": figures}))
 
     def load(self, path: Path) -> None:
-        """Carry on from a checkpoint."""
+        """Restore the state from a checkpoint."""
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safe_open(path, "pt") as file:

@@ -87,7 +87,7 @@ def class_roles(
 ) -> tuple[list[str], list[str]]:
     """Return the classes that surveys leave out, and those of them that are healthy plants.
 
-    For masks and chips, names such as `healthy` and `diseased` speak where the user has not.
+    For masks and chips, names such as `healthy` and `diseased` decide where the settings do not.
     """
     classes = dataset.classes
     asked, targets, healthy = (
@@ -100,11 +100,11 @@ def class_roles(
     )
     if start and not (asked or targets or healthy) and start.card.classes == classes:
         return start.card.look_alikes, start.card.healthy
-    if dataset.task != "detect" and len(classes) > 1:
+    if not dataset.kind.gives_boxes and len(classes) > 1:
         meanings = {name: _meaning(class_key(name)) for name in classes}
         well = [name for name in classes if meanings[name] == "healthy"]
         healthy = healthy or [name for name in well if name not in targets]
-        if dataset.task == "classify" and not (asked or targets):
+        if dataset.kind.per_picture and not (asked or targets):
             targets = [n for n in classes if meanings[n] == "diseased" and n not in healthy]
     others = [n for n in classes if n in asked + healthy or (targets and n not in targets)]
     if len(others) == len(classes) or set(others) & set(targets):
@@ -116,7 +116,7 @@ def class_roles(
 
 
 def _meaning(key: str) -> str:
-    """Denials come first, since `not healthy` and `no disease` hold their opposites."""
+    """Tell what a class name means. Negations such as `not healthy` are checked first."""
     if _UNHEALTHY.search(key):
         return "diseased"
     return "healthy" if _HEALTHY.search(key) else "diseased" if _DISEASED.search(key) else ""

@@ -17,6 +17,7 @@ from wiltwatch.training.losses.anchor import anchor_loss
 from wiltwatch.training.losses.anchor_free import aligned_loss, distillation_loss
 from wiltwatch.training.losses.binned import binned_loss
 from wiltwatch.training.plan import TrainingPlan
+from wiltwatch.training.sizes import box_sizes
 from wiltwatch.training.task import Task
 
 TEACHER_WEIGHT = 1.0
@@ -29,7 +30,10 @@ _LOSSES: dict[type, Callable[..., Tensor]] = {
 
 
 class DetectionTask(Task):
-    """Each kind of head has its own loss."""
+    """Trains a detector. Each kind of head has its own loss."""
+
+    teacher_shares = "architecture"
+    sizes = staticmethod(box_sizes)
 
     def __init__(
         self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
@@ -44,16 +48,22 @@ class DetectionTask(Task):
         cells = cell_centres(plan.crop, plan.crop, plan.card.strides)
         self._cells = torch.from_numpy(cells).to(device)
 
+    @staticmethod
+    def usual_steps(epoch: float, from_model: bool, pretrained: bool) -> float:
+        if from_model:
+            return np.clip(100 * epoch, 1000, 5000)
+        return np.clip(300 * epoch, 3000, 30_000)
+
     def loss(self, network: nn.Module, rng: np.random.Generator, drawn: range) -> Tensor:
         plan = self.plan
         chosen = rng.choice(len(self.train), len(drawn), p=self._chances).tolist()
         crops = box_batch(rng, self.train, chosen, plan.crop, plan.augmentation)
         crops = crops._replace(class_weights=self._class_weights)
-        guesses, taught = self.forward(network, crops.images)
+        predictions, from_teacher = self.forward(network, crops.images)
         options = {"box_loss": plan.box_loss} if plan.box_loss else {}
-        loss = _LOSSES[type(guesses)](guesses, self._cells, crops, **options)
-        if taught:
-            loss = loss + TEACHER_WEIGHT * distillation_loss(guesses, taught, self._cells)
+        loss = _LOSSES[type(predictions)](predictions, self._cells, crops, **options)
+        if from_teacher:
+            loss = loss + TEACHER_WEIGHT * distillation_loss(predictions, from_teacher, self._cells)
         return loss
 
     def validate(self, network: nn.Module) -> dict[str, float]:

@@ -6,14 +6,32 @@ import torch
 from torch import Tensor, nn
 
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.inference.engines.fallback import warn_of_gpu
+from wiltwatch.training.team import team_size
 
 
 def choose_device(name: str | None) -> torch.device:
-    """Return the named device; by default a CUDA card if there is one, or else the CPU."""
-    name = (name or ("cuda" if torch.cuda.is_available() else "cpu")).lower()
-    if name not in ["cpu", *_cards()]:
-        raise WiltwatchError(f"There is no device {name!r}. Use {' or '.join(['cpu', *_cards()])}.")
-    return torch.device(name)
+    """Return the named device; by default a CUDA card if one works, or else the CPU."""
+    known = ["cpu", *_cards()]
+    if name and name.lower() not in known:
+        raise WiltwatchError(f"There is no device {name!r}. Use {' or '.join(known)}.")
+    device = torch.device(name.lower() if name else "cuda" if torch.cuda.is_available() else "cpu")
+    if device.type == "cpu" or team_size() > 1:  # a team's processes each take their own card
+        return device
+    try:
+        _try_convolution(device)
+    except RuntimeError as error:  # such as a card too old for this build of torch
+        if name:
+            cause = str(error).strip().partition("\n")[0]
+            raise WiltwatchError(f"{name} cannot be used: {cause}. Use --device cpu.") from error
+        warn_of_gpu(error)
+        return torch.device("cpu")
+    return device
+
+
+def _try_convolution(device: torch.device) -> None:
+    ones = torch.ones(1, 1, 3, 3, device=device)
+    nn.functional.conv2d(ones, ones).item()
 
 
 def half_type(device: torch.device) -> torch.dtype | None:

@@ -27,10 +27,10 @@ class _Exported(nn.Module):
         self.network = network
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        guesses = self.network(image)
-        if isinstance(guesses, Tensor):
-            return (probabilities(guesses),)
-        return guesses.scores(), guesses.distances
+        predictions = self.network(image)
+        if isinstance(predictions, Tensor):
+            return (probabilities(predictions),)
+        return predictions.scores(), predictions.distances
 
 
 def write_model(folder: Path, card: Card, weights: dict[str, Tensor], example: np.ndarray) -> Model:
@@ -84,7 +84,7 @@ def _write_onnx(network: nn.Module, card: Card, path: Path) -> None:
                 network,
                 (torch.zeros(shape),),
                 input_names=["image"],
-                output_names=["scores", "distances"] if card.task == "detect" else ["scores"],
+                output_names=list(card.kind.outputs),
                 dynamic_shapes=(free,),
                 custom_translation_table=translation_table(),
                 opset_version=18,

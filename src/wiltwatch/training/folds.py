@@ -42,7 +42,7 @@ def make_folds(dataset: Dataset, groups: Sequence[int], count: int) -> list[Data
 
 
 def with_other_train(dataset: Dataset, settings: TrainSettings) -> Dataset:
-    """Swap in the train split of `settings.data`, if it is given and holds nothing held out."""
+    """Use the train split of `settings.data`, if given. Refuse one with held-out pictures."""
     if settings.data is None:
         return dataset
     other = read_dataset(Path(settings.data), bands=settings.bands or None)

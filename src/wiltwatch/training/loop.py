@@ -100,7 +100,7 @@ def rate_at(step: int, schedule: Schedule) -> float:
 
 
 def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """Only convolution and linear weights decay."""
+    """Build the optimizer, with weight decay on convolution and linear weights only."""
     named = list(network.named_parameters())
     decays = {name for name, tensor in named if tensor.ndim > 1 and name.endswith("weight")}
     groups = [

@@ -1,11 +1,9 @@
-"""Settings made definite for one data set."""
+"""A training run's plan: the user's settings, with defaults that suit the data set."""
 
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
@@ -13,16 +11,14 @@ from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.inference.card import DEFAULT_MODEL, Card, Model, load_model
 from wiltwatch.inference.tiling import round_up
 from wiltwatch.networks.catalogue import (
-    DEFAULT_ARCHITECTURES,
     PLAIN,
     create_network,
     find_architecture,
 )
-from wiltwatch.tasks import LABELS, Task
+from wiltwatch.tasks import KINDS
 from wiltwatch.training.choices import choose_inputs, class_roles
 from wiltwatch.training.recipes import RECIPES
 from wiltwatch.training.settings import Augmentation, TrainSettings
-from wiltwatch.training.sizes import box_sizes, chip_sizes, mask_sizes
 
 FEW_PICTURES = 300
 """With fewer, a model that already knows the classes would forget more than it learns."""
@@ -49,12 +45,12 @@ class Schedule:
     patience: int
     seed: int
     gentle: bool
-    """Keep the batch norms' statistics, and learn slowly by default."""
+    """Whether it fine-tunes: the batch norms' statistics are kept, and the default rate is low."""
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """A run with nothing left open. The card still lacks its threshold and scores."""
+    """Every setting of a run. The card still lacks its threshold and scores."""
 
     card: Card
     schedule: Schedule
@@ -71,26 +67,21 @@ class TrainingPlan:
     @property
     def starts_usable(self) -> bool:
         """Whether the first weights already do this task, so that training must beat them."""
-        return _knows(self.start, self.card)
+        return _has_same_job(self.start, self.card)
 
 
 def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
-    """Fill in what the user left open. `dataset` has a train split with labels."""
+    """Choose every setting that the user has not. `dataset` has a train split with labels."""
     resolution = settings.resolution or dataset.resolution
     settings = replace(_with_recipe(settings), resolution=resolution)
     task, train = dataset.task, dataset.splits["train"]
     start, name, options = _network_choice(settings, dataset)
-    whole = start if start and start.card.task == task else None
-    if task == "detect":
-        sizes = box_sizes(settings, train, whole, name, options)
-    else:
-        sizes = (
-            mask_sizes(settings, train, whole) if task == "segment" else chip_sizes(settings, train)
-        )
-    spectra = choose_inputs(settings, train, whole)
+    same_kind = start if start and start.card.task == task else None
+    sizes = dataset.kind.load("trainer").sizes(settings, train, same_kind, name, options)
+    spectra = choose_inputs(settings, train, same_kind)
     bands = tuple(spectra.ranges) if spectra else RGB
     network = create_network(name, len(dataset.classes), options, bands)
-    look_alikes, healthy = class_roles(settings, dataset, whole)
+    look_alikes, healthy = class_roles(settings, dataset, same_kind)
     card = Card(
         task=task,
         architecture=name,
@@ -157,12 +148,12 @@ def _network_choice(
     options = settings.options | {key: value for key, value in named.items() if value}
     start = load_model(settings.start) if settings.start else None
     alike = start is not None and start.card.task == dataset.task
-    usual = start.card.architecture if start and alike else DEFAULT_ARCHITECTURES[dataset.task]
+    usual = start.card.architecture if start and alike else dataset.kind.architecture
     chosen = find_architecture(settings.architecture or usual)
     if chosen.task != dataset.task:
         raise WiltwatchError(
-            f"{chosen.name} learns from {LABELS[chosen.task]}, but {dataset.root} has "
-            f"{LABELS[dataset.task]}. Use --arch {DEFAULT_ARCHITECTURES[dataset.task]}, or see "
+            f"{chosen.name} learns from {KINDS[chosen.task].labels}, but {dataset.root} has "
+            f"{dataset.kind.labels}. Use --arch {dataset.kind.architecture}, or see "
             "`wiltwatch models`."
         )
     name = chosen.name
@@ -188,7 +179,8 @@ def _pretrained(name: str, options: dict[str, Any]) -> str | None:
     return None if backbone == PLAIN else backbone
 
 
-def _knows(start: Model | None, card: Card) -> bool:
+def _has_same_job(start: Model | None, card: Card) -> bool:
+    """Tell whether the starting model has the card's task, classes and bands."""
     same = ("task", "classes", "bands")
     return start is not None and all(getattr(start.card, k) == getattr(card, k) for k in same)
 
@@ -201,19 +193,14 @@ def _schedule(
     pretrained: str | None,
 ) -> Schedule:
     train = dataset.splits["train"]
-    gentle = _knows(start, card) and len(train) < FEW_PICTURES
-    batches: dict[Task, int] = {"detect": 16, "segment": 16, "classify": 32}
-    batch = settings.batch or (24 if card.architecture == "mobile" else batches[card.task])
+    gentle = _has_same_job(start, card) and len(train) < FEW_PICTURES
+    trainer = card.kind.load("trainer")
+    batch = settings.batch or (24 if card.architecture == "mobile" else trainer.usual_batch)
     epoch = len(train) / batch
-    if card.task == "classify":
-        usual = np.clip((20 if start or pretrained else 60) * epoch, 300, 30_000)
-    elif card.task == "segment":
-        usual = np.clip(100 * epoch, 3000, 30_000)
-    else:
-        usual = np.clip(100 * epoch, 1000, 5000) if start else np.clip(300 * epoch, 3000, 30_000)
+    usual = trainer.usual_steps(epoch, start is not None, pretrained is not None)
     optimizer = (settings.optimizer or "adamw").lower()
     rate, decay = _BY_OPTIMIZER[optimizer]
-    if card.task == "classify" and card.architecture not in _BUNDLED_STARTS:
+    if card.kind.per_picture and card.architecture not in _BUNDLED_STARTS:
         rate /= 4  # some of these have no batch norm
     return Schedule(
         steps=settings.steps or math.ceil(settings.epochs * epoch if settings.epochs else usual),
@@ -232,8 +219,8 @@ def _schedule(
 def _check_teacher(teacher: Model, card: Card) -> None:
     if card.architecture.startswith("yolov5s"):
         raise WiltwatchError(f"{card.architecture} cannot learn from a teacher. Leave it out.")
-    kind = "architecture" if card.task == "detect" else "task"
-    for name in (kind, "classes", "scale", "long_side", "bands", "spectra"):
+    shared = card.kind.load("trainer").teacher_shares
+    for name in (shared, "classes", "scale", "long_side", "bands", "spectra"):
         if getattr(teacher.card, name) != getattr(card, name):
             raise WiltwatchError(
                 f"The teacher {teacher.folder} has {name} {getattr(teacher.card, name)}, but this "

@@ -38,7 +38,7 @@ def pretrained_weights(name: str, local: Path | None) -> dict[str, Tensor]:
 
 
 def _read(path: Path, url: str | None) -> dict[str, Tensor]:
-    """torchvision publishes only pickles, so one is read only if it has the published digest."""
+    """Read a weights file. A pickle is read only if it has torchvision's published digest."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if url and digest.startswith(Path(url).stem.rpartition("-")[2]):

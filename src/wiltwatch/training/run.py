@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import torch
 
 from wiltwatch.core.files import require_new_folder, staged_folder
 from wiltwatch.core.progress import Progress, silent
@@ -15,24 +16,16 @@ from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.evaluate import score_split
 from wiltwatch.inference.card import HISTORY, Model, load_model
+from wiltwatch.inference.engines.fallback import warn_of_gpu
 from wiltwatch.training.checkpoint import State
-from wiltwatch.training.classification import ClassificationTask
-from wiltwatch.training.detection import DetectionTask
 from wiltwatch.training.device import choose_device, half_type
 from wiltwatch.training.export import write_model
 from wiltwatch.training.loop import fit
 from wiltwatch.training.plan import TrainingPlan, make_plan
-from wiltwatch.training.segmentation import SegmentationTask
 from wiltwatch.training.settings import TrainSettings
 from wiltwatch.training.start import first_network
 from wiltwatch.training.task import Task
-from wiltwatch.training.team import join_team
-
-_TASKS: dict[str, type[Task]] = {
-    "detect": DetectionTask,
-    "segment": SegmentationTask,
-    "classify": ClassificationTask,
-}
+from wiltwatch.training.team import join_team, team_size
 
 
 def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Progress) -> Model:
@@ -40,20 +33,38 @@ def train(dataset: Dataset, folder: Path, settings: TrainSettings, progress: Pro
     require_new_folder(folder)
     device = choose_device(settings.device)
     plan = make_plan(settings, dataset)
+    try:
+        _train_on(device, plan, dataset, folder, settings.mixed_precision, progress)
+    except RuntimeError as error:  # such as running out of memory
+        if device.type == "cpu" or settings.device or team_size() > 1:
+            raise
+        warn_of_gpu(error)
+        _train_on(torch.device("cpu"), plan, dataset, folder, settings.mixed_precision, progress)
+    return load_model(folder)
+
+
+def _train_on(
+    device: torch.device,
+    plan: TrainingPlan,
+    dataset: Dataset,
+    folder: Path,
+    mixed_precision: bool,
+    progress: Progress,
+) -> None:
+    """Train from the last checkpoint, if there is one, and write the model."""
     network = first_network(plan)
     record = run_record(plan, dataset)
     checkpoint = _checkpoint_path(folder, plan, record)
     with join_team(device, plan.schedule.batch) as team:
         progress = progress if team.rank == 0 else silent
         progress("Reading pictures", 0, plan.schedule.steps)
-        half = half_type(team.device) if settings.mixed_precision else None
-        task = _TASKS[dataset.task](plan, dataset, team.device, half)
+        half = half_type(team.device) if mixed_precision else None
+        task = dataset.kind.load("trainer")(plan, dataset, team.device, half)
         state = fit(network, task, team, checkpoint, progress)
         if team.rank == 0:
             _write(folder, task, dataset, state, record, progress)
             shutil.rmtree(checkpoint.parent)
         team.wait()
-    return load_model(folder)
 
 
 def _write(
@@ -90,13 +101,13 @@ def run_record(plan: TrainingPlan, dataset: Dataset) -> dict[str, Any]:
     for sample in (*dataset.splits["train"], *dataset.splits["val"]):
         digest.update(repr((sample.image.name, sample.image.stat().st_size)).encode())
         digest.update(sample.boxes.tobytes() + sample.labels.tobytes())
-        if dataset.task == "segment":
+        if dataset.kind.per_pixel:
             digest.update(sample.mask().tobytes())
     return {
         **asdict(plan.schedule),
         "crop": plan.crop,
         "box_loss": plan.box_loss,
-        **({"balance": plan.balance} if dataset.task == "classify" else {}),
+        **dataset.kind.load("trainer").record(plan),
         "augmentation": asdict(plan.augmentation),
         "start": plan.start.digest() if plan.start else plan.pretrained_backbone,
         **(

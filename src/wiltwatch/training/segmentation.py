@@ -1,20 +1,25 @@
 """Masks as a task for the training loop."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wiltwatch.datasets.records import UNLABELLED, Dataset
+from wiltwatch.datasets.records import UNLABELLED, Dataset, Sample
 from wiltwatch.evaluation.masks import best_threshold, suspicion_counts
+from wiltwatch.inference.card import Model
 from wiltwatch.inference.tiling import segment_picture
 from wiltwatch.training.batches import TrainingPictures, mask_batch, site_chances
 from wiltwatch.training.plan import TrainingPlan
+from wiltwatch.training.settings import TrainSettings
+from wiltwatch.training.sizes import Sizes, mask_sizes
 from wiltwatch.training.task import Task, soft_loss
 
 
 class SegmentationTask(Task):
-    """Cross-entropy, and Dice over the whole batch so that a rare class is not drowned."""
+    """Trains a segmenter by cross-entropy and Dice, which keeps a rare class from being lost."""
 
     def __init__(
         self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
@@ -23,14 +28,28 @@ class SegmentationTask(Task):
         self._masks = TrainingPictures.masks(self.train)
         self._chances = site_chances(self.train.samples)
 
+    @staticmethod
+    def sizes(
+        settings: TrainSettings,
+        train: list[Sample],
+        start: Model | None,
+        architecture: str,
+        options: dict[str, Any],
+    ) -> Sizes:
+        return mask_sizes(settings, train, start)
+
+    @staticmethod
+    def usual_steps(epoch: float, from_model: bool, pretrained: bool) -> float:
+        return np.clip(100 * epoch, 3000, 30_000)
+
     def loss(self, network: nn.Module, rng: np.random.Generator, drawn: range) -> Tensor:
         chosen = rng.choice(len(self.train), len(drawn), p=self._chances).tolist()
         images, masks = mask_batch(
             rng, self.train, self._masks, chosen, self.plan.crop, self.plan.augmentation
         )
-        logits, taught = self.forward(network, images)
+        logits, from_teacher = self.forward(network, images)
         loss = mask_loss(logits, masks)
-        return loss if taught is None else loss + soft_loss(logits, taught)
+        return loss if from_teacher is None else loss + soft_loss(logits, from_teacher)
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         engine, card = self.engine(network), self.plan.card

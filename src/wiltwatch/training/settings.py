@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wiltwatch.errors import WiltwatchError
+
+if TYPE_CHECKING:
+    from wiltwatch.inference.card import Model
 
 CHOICES = {
     "optimizer": ("adamw", "adam", "sgd"),
@@ -29,7 +32,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Strengths; 0 turns a step off. Chances are from 0 to 1."""
+    """The strength of each augmentation; 0 turns it off. Chances are from 0 to 1."""
 
     zoom: float = 0.25
     """Scale varies by up to e to this power, either way."""
@@ -61,7 +64,7 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """What is left as None comes from the recipe, the starting model or the data set."""
+    """Training settings. One left as None comes from the recipe, the starting model or the data."""
 
     architecture: str | None = None
     attention: str | None = None
@@ -70,11 +73,11 @@ class TrainSettings:
     options: dict[str, Any] = field(default_factory=dict)
     """Further arguments of the architecture."""
     recipe: str | None = None
-    start: str | Path | None = None
+    start: "Model | str | Path | None" = None
     """A model to fine-tune. The default networks start from a bundled one unless told otherwise."""
     scratch: bool = False
     """Start from random weights."""
-    teacher: str | Path | None = None
+    teacher: "Model | str | Path | None" = None
     """A larger model of the same architecture, classes and scale, to learn from as well."""
     look_alikes: tuple[str, ...] = ()
     """Classes that are learnt, but left out of surveys' trees and counts."""
@@ -103,7 +106,7 @@ class TrainSettings:
     """The source and terms of the training data, for the card."""
     notes: str = ""
     bands: tuple[str, ...] = ()
-    """A name for each band of the pictures, where they name none or name them wrongly."""
+    """A name for each band of the pictures, if their own names are missing or wrong."""
     inputs: tuple[str, ...] = ()
     """The bands and indices that the network takes; by default every band."""
     weights: str | Path | None = None

@@ -26,7 +26,7 @@ _SCALES = np.array([1, 3 / 4, 1 / 2, 3 / 8, 1 / 3, 1 / 4, 1 / 5, 1 / 6, 1 / 8, 1
 
 @dataclass(frozen=True)
 class Sizes:
-    """The card's fields of these names, and the side of a training crop."""
+    """The sizes that the card records, and the side of a training crop."""
 
     scale: float
     box_pixels: tuple[float, float, float]
@@ -39,18 +39,18 @@ def box_sizes(
     settings: TrainSettings,
     train: list[Sample],
     start: Model | None,
-    name: str,
+    architecture: str,
     options: dict[str, Any],
 ) -> Sizes:
-    """For a detector. Also adds to its `options` what depends on the boxes."""
-    light = name == "mobile"
+    """Choose a detector's sizes, and add to its `options` those that depend on the boxes."""
+    light = architecture == "mobile"
     scale, long_side = _input_size(train, settings, detail=1 if light else 2)
     if not long_side:
         scale = _inherited(scale, settings, train, start)
     factors = [long_side / max(s.width, s.height) if long_side else scale for s in train]
     boxes = np.vstack([sample.boxes * k for sample, k in zip(train, factors, strict=True)])
     sizes = _spread(boxes)
-    if name == "yolov5s-hybrid" and "anchors" not in options:
+    if architecture == "yolov5s-hybrid" and "anchors" not in options:
         options["anchors"] = fit_anchors(boxes[:, 2:] - boxes[:, :2])
     if light and sizes[2] > LARGE_BOX:
         options.setdefault("large", True)
@@ -60,7 +60,7 @@ def box_sizes(
 
 
 def mask_sizes(settings: TrainSettings, train: list[Sample], start: Model | None) -> Sizes:
-    """For a segmenter."""
+    """Choose a segmenter's sizes."""
     sizes = _spread(np.vstack([sample.boxes for sample in train]))
     scale = _inherited(settings.scale or _nearest(USUAL_REGION / sizes[1]), settings, train, start)
     longest = scale * max(max(sample.width, sample.height) for sample in train)
@@ -69,7 +69,7 @@ def mask_sizes(settings: TrainSettings, train: list[Sample], start: Model | None
 
 
 def chip_sizes(settings: TrainSettings, train: list[Sample]) -> Sizes:
-    """For a classifier, which sees every picture as a square of the usual side."""
+    """Choose a classifier's sizes. It sees every picture as a square of the median side."""
     side = float(np.median([max(sample.width, sample.height) for sample in train]))
     chip = max(1, round(side * settings.scale if settings.scale else min(side, LARGEST_CHIP)))
     return Sizes(chip / side, (side, side, side), chip, chip=chip)
@@ -91,7 +91,7 @@ def _nearest(scale: float) -> float:
 def _inherited(
     scale: float, settings: TrainSettings, train: list[Sample], start: Model | None
 ) -> float:
-    """The start has learnt its plants at its own scale: keep that unless it is far off."""
+    """Return the starting model's own scale, unless it is far from `scale`."""
     if start is None or settings.scale:
         return scale
     own = start.card.picture_scale(train[0].width, train[0].height, settings.resolution)

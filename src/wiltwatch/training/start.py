@@ -38,7 +38,7 @@ def _backbone(network: nn.Module) -> nn.Module:
 
 
 def _load_backbone(network: nn.Module, weights: dict[str, Tensor], source: object) -> None:
-    """Every convolution must be given its weights; added batch norms may start afresh."""
+    """Load a backbone's weights. Every convolution needs its own; batch norms may lack theirs."""
     backbone = _backbone(network)
     own = backbone.state_dict()
     fitting = {

@@ -8,14 +8,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wiltwatch.datasets.records import Dataset
+from wiltwatch.datasets.records import Dataset, Sample
+from wiltwatch.inference.card import Model
 from wiltwatch.inference.engines.pytorch import TorchEngine, load_network
 from wiltwatch.training.batches import TrainingPictures
 from wiltwatch.training.plan import TrainingPlan
+from wiltwatch.training.settings import TrainSettings
+from wiltwatch.training.sizes import Sizes
 
 
 class Task(ABC):
     """A kind of model, which trains on a data set's train split and is scored on its val split."""
+
+    usual_batch = 16
+    teacher_shares = "task"
+    """The field of the card, beside classes and inputs, in which a teacher must be the same."""
 
     def __init__(
         self, plan: TrainingPlan, dataset: Dataset, device: torch.device, half: torch.dtype | None
@@ -26,6 +33,27 @@ class Task(ABC):
         self._teacher = load_network(plan.teacher).requires_grad_(False) if plan.teacher else None
         if self._teacher:
             self._teacher.to(device).to(memory_format=torch.channels_last)
+
+    @staticmethod
+    @abstractmethod
+    def sizes(
+        settings: TrainSettings,
+        train: list[Sample],
+        start: Model | None,
+        architecture: str,
+        options: dict[str, Any],
+    ) -> Sizes:
+        """Choose the scale and the crop, and add any `options` that depend on the labels."""
+
+    @staticmethod
+    @abstractmethod
+    def usual_steps(epoch: float, from_model: bool, pretrained: bool) -> float:
+        """Return the default length of a run, given the steps in one epoch."""
+
+    @staticmethod
+    def record(plan: TrainingPlan) -> dict[str, Any]:
+        """Return the settings that decide the result for this kind of model alone."""
+        return {}
 
     @abstractmethod
     def loss(self, network: nn.Module, rng: np.random.Generator, drawn: range) -> Tensor:
@@ -45,7 +73,7 @@ class Task(ABC):
         return TorchEngine(network, self.device, self.half)
 
 
-def soft_loss(logits: Tensor, taught: Tensor, temperature: float = 2.0) -> Tensor:
+def soft_loss(logits: Tensor, from_teacher: Tensor, temperature: float = 2.0) -> Tensor:
     """Return how far the classes' softened probabilities, on axis 1, are from the teacher's."""
-    own, other = (functional.log_softmax(x / temperature, dim=1) for x in (logits, taught))
+    own, other = (functional.log_softmax(x / temperature, dim=1) for x in (logits, from_teacher))
     return temperature**2 * (other.exp() * (other - own)).sum(dim=1).mean()

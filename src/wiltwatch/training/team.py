@@ -13,7 +13,7 @@ from wiltwatch.errors import WiltwatchError
 
 @dataclass(frozen=True)
 class Team:
-    """Each member takes its share of every batch. The first alone writes files."""
+    """The processes of one run. Each takes a share of every batch; the first writes files."""
 
     device: torch.device
     rank: int = 0
@@ -42,10 +42,15 @@ class Team:
         self.mean(torch.zeros(())).item()
 
 
+def team_size() -> int:
+    """Return how many processes torchrun has started, or 1 without it."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+
+
 @contextmanager
 def join_team(device: torch.device, batch: int) -> Iterator[Team]:
-    """Meet the other processes, each on its own card, as torchrun's variables say."""
-    size = int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+    """Connect to the other processes that torchrun started, each on its own card."""
+    size = team_size()
     if size == 1:
         yield Team(device)
         return

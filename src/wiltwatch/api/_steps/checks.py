@@ -1,11 +1,10 @@
 """Checks on arguments that several functions take."""
 
-import math
 from importlib.util import find_spec
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.inference.card import Card, Model
-from wiltwatch.inference.decode import MIN_SCORE
+from wiltwatch.inference.card import Card
+from wiltwatch.inference.card import check_resolution as check_resolution
 
 EXTRAS = {
     "train": ("Training", ("torch", "torchvision", "timm", "safetensors", "onnx", "onnxscript")),
@@ -16,30 +15,7 @@ EXTRAS = {
 
 def threshold_for(card: Card, threshold: float | None) -> float:
     """Return the threshold asked for, or else the model's own."""
-    if threshold is None:
-        return card.threshold
-    if not 0 <= threshold <= 1:
-        raise WiltwatchError(
-            f"The threshold is {threshold:g}. Give a score from {MIN_SCORE} to 1; this model's "
-            f"own is {card.threshold:g}."
-        )
-    return threshold
-
-
-def check_resolution(resolution: float | None) -> None:
-    """Refuse a ground resolution that is given but is no length."""
-    if resolution is not None and not 0 < resolution < math.inf:
-        raise WiltwatchError(f"The resolution is {resolution:g}. Give metres a pixel, such as 0.1.")
-
-
-def check_scale(model: Model, resolution: float | None) -> None:
-    """Refuse a resolution that is no length, or that the model cannot be adapted to."""
-    check_resolution(resolution)
-    if resolution and not model.card.resolution:
-        raise WiltwatchError(
-            f"{model.folder} records no ground resolution to adapt the pictures to. Leave out "
-            "--resolution, or train with it."
-        )
+    return card.threshold_or_own(threshold)
 
 
 def require_extra(name: str) -> None:

@@ -10,14 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wiltwatch.api._steps.checks import check_scale, threshold_for
 from wiltwatch.api.watch.mapping import Located, Locator
-from wiltwatch.api.watch.watcher import WatchSummary, close_journal, opening, summarise, tally
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.video.frames import Frame, LiveVideo, Notice, VideoFile, open_video
 from wiltwatch.imagery.video.srt import srt_beside
-from wiltwatch.inference.card import load_model
+from wiltwatch.inference.card import Model, load_model
 from wiltwatch.store.records import SURVEY_FILE
 from wiltwatch.survey.common.folder import check_output
 from wiltwatch.survey.video.annotated import LIVE_RATE, annotated_video
@@ -25,6 +23,7 @@ from wiltwatch.survey.video.event_log import EVENTS, VIDEO, Event, EventLog, che
 from wiltwatch.survey.video.mapping import VideoMap
 from wiltwatch.survey.video.poses import FLATTEST, Aircraft
 from wiltwatch.survey.video.run import Watch
+from wiltwatch.survey.video.summary import WatchSummary, close_journal, opening, summarise, tally
 
 _SURVEY_FILES = (SURVEY_FILE, "trees.csv", "trees.csvt", "trees.prj", "report.html")
 
@@ -33,7 +32,7 @@ def watch_video(
     source: str | Path | int,
     output: str | Path,
     *,
-    model: str | Path | None = None,
+    model: Model | str | Path | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
     video: bool = False,
@@ -56,7 +55,7 @@ def watch_video(
     Args:
         source: A file, a camera's number, or a stream's address.
         output: The folder to write in.
-        model: A model's folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name.
         threshold: The least score of a counted plant; by default the model's own.
         resolution: The frames' metres a pixel; by default from the height, or else the model's.
         video: Also write the video with the plants drawn on it.
@@ -66,15 +65,15 @@ def watch_video(
         start: The time on the log's clock at which the video starts.
         crs: The coordinate system of the log's x and y, if they are on a map.
         encoding: Of a log that is not UTF-8, such as `gbk`.
-        aircraft: The height, pitch, heading or focal length, where the route lacks it or errs.
+        aircraft: The height, pitch, heading or focal length, if the log's is missing or wrong.
         use_srt: False ignores an .SRT beside the video.
         overwrite: Replace a watch in `output`, unless its survey has been reviewed.
         stop: Set it from any thread to end the watch.
         progress: Told of each frame; the total is 0 for a live source.
     """
     folder, chosen, aircraft = Path(output), load_model(model), aircraft or Aircraft()
-    threshold, stop = threshold_for(chosen.card, threshold), stop or threading.Event()
-    check_scale(chosen, resolution)
+    threshold, stop = chosen.card.threshold_or_own(threshold), stop or threading.Event()
+    chosen.check_scale(resolution)
     _check_numbers(aircraft, duration)
     check_folder(folder, overwrite)
     if (folder / SURVEY_FILE).exists() and not (folder / EVENTS).exists():
@@ -165,14 +164,14 @@ def _signals_set(stop: threading.Event) -> Iterator[None]:
 
 def _check_numbers(aircraft: Aircraft, duration: float | None) -> None:
     for option, value, least, most, cure in (
-        ("duration", duration, 1e-3, math.inf, "seconds"),
-        ("height", aircraft.height, 2, 10_000, "metres above the plants, from 2"),
-        ("pitch", aircraft.pitch, -90, -FLATTEST - 5, "-90 for straight down, up to -25"),
-        ("heading", aircraft.heading, -360, 360, "degrees clockwise from north"),
-        ("focal-length", aircraft.focal_length, 8, 2000, "millimetres as on 35 mm film"),
+        ("--duration", duration, 1e-3, math.inf, "seconds"),
+        ("--height", aircraft.height, 2, 10_000, "metres above the plants, from 2"),
+        ("--pitch", aircraft.pitch, -90, -FLATTEST - 5, "-90 for straight down, up to -25"),
+        ("--heading", aircraft.heading, -360, 360, "degrees clockwise from north"),
+        ("--focal-length", aircraft.focal_length, 8, 2000, "millimetres as on 35 mm film"),
     ):
         if value is not None and not least <= value <= most:
-            raise WiltwatchError(f"--{option} is {value:g}. Give {cure}.")
+            raise WiltwatchError(f"{option} is {value:g}. Give {cure}.")
 
 
 def _remarks(

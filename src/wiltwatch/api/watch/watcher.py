@@ -4,53 +4,26 @@ import json
 import math
 import time as clock
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import cv2
 import numpy as np
 
-from wiltwatch.api._steps.checks import check_scale, threshold_for
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.video.frames import MAX_SIDE, Frame
 from wiltwatch.inference.card import Model, load_model
 from wiltwatch.survey.video.event_log import Event, EventLog, check_folder
 from wiltwatch.survey.video.run import Watch, stepped
-
-
-@dataclass(frozen=True)
-class WatchSummary:
-    """What a watch found."""
-
-    source: str
-    """For a stream, only its host."""
-    folder: Path | None
-    plants: int
-    by_class: dict[str, int]
-    by_place: dict[str, int]
-    seconds: float
-    """Of video."""
-    frames: int
-    looks: int
-    """The frames that the network saw."""
-    dropped: int
-    """Frames of a live source that were passed over to keep up."""
-    interruptions: int
-    hectares: float | None
-    """The ground that was searched, if the folder holds a survey."""
-    threshold: float
-    engine: str
-    notes: list[str]
+from wiltwatch.survey.video.summary import WatchSummary, close_journal, opening, summarise, tally
 
 
 class Watcher:
     """Counts each plant once in the frames that it is fed. Use it from one thread.
 
     Args:
-        model: A model's folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name.
         output: A folder for the events, the pictures and the lists; else nothing is written.
         colours: The order of the frames' bands: `bgr` from OpenCV, `rgb` from most others.
         threshold: The least score of a counted plant; by default the model's own.
@@ -60,7 +33,7 @@ class Watcher:
 
     def __init__(
         self,
-        model: str | Path | None = None,
+        model: Model | str | Path | None = None,
         output: str | Path | None = None,
         *,
         colours: Literal["bgr", "rgb"],
@@ -71,7 +44,7 @@ class Watcher:
         if colours not in ("bgr", "rgb"):
             raise WiltwatchError(f"The colours are {colours!r}. Give 'bgr' or 'rgb'.")
         self._model, self._rgb, self._zero = load_model(model), colours == "rgb", math.nan
-        self._threshold = threshold_for(self._model.card, threshold)
+        self._threshold = self._model.card.threshold_or_own(threshold)
         self._watch = Watch(self._model, self._threshold, every_frame)
         self._classes: Counter[str] = Counter()
         self._places: Counter[str] = Counter()
@@ -111,7 +84,7 @@ class Watcher:
         time = clock.monotonic() - self._zero if time is None else float(time)
         if not math.isfinite(time) or (self._watch.frames and time < self._watch.time):
             raise WiltwatchError(f"The frame's time is {time:g}. Give seconds that never go back.")
-        check_scale(self._model, resolution)
+        self._model.check_scale(resolution)
         resolution = resolution and stepped(resolution, self._model.card.resolution or 1)
         place = json.loads(json.dumps(dict(position or {}), default=float))
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if self._rgb else pixels
@@ -144,42 +117,3 @@ class Watcher:
         self._classes += classes
         self._places += places
         return events
-
-
-def opening(source: str, model: Model, threshold: float, began: float) -> Event:
-    """Return the first event of a watch."""
-    moment = datetime.fromtimestamp(began, UTC).isoformat(timespec="milliseconds")
-    name = model.folder.resolve().name
-    return {
-        "event": "started",
-        "clock": moment,
-        "source": source,
-        "model": name,
-        "threshold": threshold,
-    }
-
-
-def tally(plants: Iterable[Event]) -> tuple[Counter[str], Counter[str]]:
-    """Count plants by class and by place."""
-    plants = list(plants)
-    places = Counter(str(plant["place"]) for plant in plants if "place" in plant)
-    return Counter(plant["class"] for plant in plants), places
-
-
-def summarise(
-    source: str, watch: Watch, threshold: float, classes: Counter[str], places: Counter[str]
-) -> WatchSummary:
-    """Sum up a watch that has finished."""
-    folder = watch.journal.folder if watch.journal else None
-    counts = classes.total(), dict(classes), dict(places)
-    frames = watch.frames, watch.tracker.looks, watch.dropped, watch.interruptions
-    seconds, engine = round(watch.time - watch.began, 3), watch.engine.name
-    return WatchSummary(source, folder, *counts, seconds, *frames, None, threshold, engine, [])
-
-
-def close_journal(journal: EventLog, plants: list[Event], summary: WatchSummary) -> None:
-    """Write the lists and then the last event, which vouches for them."""
-    figures: dict[str, Any] = asdict(summary)
-    journal.write_lists(plants, figures)
-    journal.record([{"event": "stopped", "plants": summary.plants, "frames": summary.frames}])
-    journal.close()

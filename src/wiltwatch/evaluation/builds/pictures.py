@@ -24,7 +24,7 @@ _PIXELS, _FEWEST, _MOST = 2**24, 16, 500
 
 @dataclass(frozen=True)
 class BuildPictures:
-    """Files for a model; none where the user gave none."""
+    """The picture files that builds are calibrated and checked on. There may be none."""
 
     card: Card
     calibration: list[Path]
@@ -43,7 +43,7 @@ class BuildPictures:
         bands: Sequence[str] | None,
         progress: Progress,
     ) -> Self:
-        """Calibrate on `folder`, or else on train. Check on val, or else on half of those."""
+        """Choose pictures: `folder` or train to calibrate, and val or half of those to check."""
         pool: list[Path] = []
         val: list[Path] = []
         held: set[Path] = set()
@@ -75,7 +75,7 @@ class BuildPictures:
         sizes = [picture_size(path) for path in _spread(self.calibration + self.checks, 200)]
         seen = [np.round(np.multiply(size, self._scale(size))) for size in sizes]
         width, height = np.percentile(seen, 90, axis=0, method="higher").clip(None, WINDOW)
-        step = SHAPE_STEP if self.card.task == "segment" else 1
+        step = SHAPE_STEP if self.card.kind.per_pixel else 1
         return round_up(width, step), round_up(height, step)
 
     def for_calibration(self, width: int, height: int) -> Iterator[np.ndarray]:
@@ -111,7 +111,7 @@ class BuildPictures:
 
 
 def _not_test(paths: list[Path], root: Path) -> list[Path]:
-    """Leave out folders named as a test split: below `root`, or `test` and `test/images` given."""
+    """Drop the pictures that lie in a folder named as a test split."""
     root = root.absolute()
     top = root.parent.parent if root.name.lower() == "images" else root.parent
     folders = (path.absolute().parts[len(top.parts) : -1] for path in paths)

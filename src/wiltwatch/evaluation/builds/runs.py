@@ -17,7 +17,7 @@ SCORE_TOLERANCE = 0.02
 
 @dataclass(frozen=True)
 class BuildRun:
-    """One model on the pictures, by the engine that a survey here would use."""
+    """One model's answers and speed, on the engine that a survey here would use."""
 
     engine: str
     answers: list[Answer]
@@ -25,7 +25,7 @@ class BuildRun:
 
 
 def run_model(model: Model, images: Sequence[np.ndarray], timed: np.ndarray) -> BuildRun:
-    """Answer for each image, and time one of the build's size on every core."""
+    """Run the model on each image, and measure its speed on every core with `timed`."""
     card, engine = model.card, open_engine(model, FEWEST_IMAGES_FOR_CUDA)
     answers = list(in_threads(lambda image: answer(engine, card, image), images))
     speed = jobs_per_second([lambda: answer(engine, card, timed)] * FEWEST_IMAGES_FOR_CUDA)
@@ -42,7 +42,7 @@ def agreement(card: Card, original: BuildRun, build: BuildRun) -> tuple[float | 
 def same_outputs(original: Model, build: Model, image: np.ndarray) -> bool:
     """Compare every cell in float32, which shows a fault even where no plant is in view."""
     first, second = (CpuEngine(model, workers=1, exact=True) for model in (original, build))
-    if original.card.task != "detect":
+    if not original.card.kind.gives_boxes:
         scores, own_scores = first.scores(image[None]), second.scores(image[None])
         return np.allclose(own_scores, scores, rtol=0, atol=SCORE_TOLERANCE)
     (scores, distances), (own_scores, own_distances) = first.raw(image), second.raw(image)

@@ -14,10 +14,10 @@ from wiltwatch.evaluation.strata import NAMES, Stratum
 from wiltwatch.evaluation.trials import Scored, Trial
 from wiltwatch.geo.boxes import centres
 from wiltwatch.imagery.io.pictures import read_picture
-from wiltwatch.tasks import HEADINGS, METRICS
+from wiltwatch.tasks import HEADINGS, KINDS
 
 PICTURES = (
-    *(f"{stem}.png" for stem in ("pr", *METRICS.values(), "loss")),
+    *(f"{stem}.png" for stem in ("pr", *(kind.metric for kind in KINDS.values()), "loss")),
     *(f"{stem}.jpg" for stem in (*NAMES, "masks")),
 )
 MOST_SIDE_BY_SIDE = 8
@@ -37,14 +37,14 @@ def write_pictures(
     resolution: float | None,
     folder: Path,
 ) -> None:
-    """Draw those of `PICTURES` that suit the task."""
+    """Draw those of `PICTURES` that suit the kind of model."""
     boxed = {name: [t for t in own if isinstance(t, Trial)] for name, own in trials.items()}
     _write_curves(trials, boxed, split, folder)
     for stratum in strata:
         write_side_by_side(boxed, samples, stratum, folder)
     firsts = {name: own[0] for name, own in list(trials.items())[:MOST_SIDE_BY_SIDE]}
     models = {
-        n: (t.model, t.threshold or 0) for n, t in firsts.items() if t.model and t.task == "segment"
+        n: (t.model, t.threshold or 0) for n, t in firsts.items() if t.model and t.kind.per_pixel
     }
     if models:
         ranked = sorted(next(iter(firsts.values())).samples, key=lambda s: -len(s.boxes))
@@ -61,7 +61,7 @@ def _write_curves(
     charts = [
         ("pr", f"IoU 0.5, {split} split, mean over classes", "Recall", "Precision", precision)
     ]
-    metric = METRICS[next(iter(trials.values()))[0].task]
+    metric = next(iter(trials.values()))[0].kind.metric
     for stem, title, label, column in (
         (metric, "Validation during training", HEADINGS[metric], 2),
         ("loss", "Training loss (architectures differ in how they count it)", "Loss", 1),
@@ -139,7 +139,7 @@ def _view(sample: Sample, stratum: Stratum) -> list[float]:
 
 
 def _kept_boxes(trials: Sequence[Trial], sample: Sample) -> np.ndarray:
-    """With no threshold, show as many of the best detections as there are true boxes."""
+    """Return the boxes to draw. With no threshold, take as many as there are true boxes."""
     trial = next(trial for trial in trials if sample in trial.samples)
     found = trial.found[trial.samples.index(sample)]
     if trial.threshold is None:

@@ -139,7 +139,7 @@ def _all_numbers(names: Iterable[str]) -> bool:
 
 
 def _key(name: str) -> str:
-    """Tools write 0012.jpg as the id 12."""
+    """Return the key by which a picture is matched, since tools write 0012.jpg as the id 12."""
     return name.lstrip("0") if name.isdecimal() else class_key(name)
 
 

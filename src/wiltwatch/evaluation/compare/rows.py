@@ -11,14 +11,14 @@ from wiltwatch.evaluation.compare.intervals import FEWEST_GROUPS, interval, resa
 from wiltwatch.evaluation.strata import Stratum
 from wiltwatch.evaluation.trials import Figures, Scored, Trial, measure_speed
 from wiltwatch.inference.card import ONNX
-from wiltwatch.tasks import METRICS, SHARES, Task
+from wiltwatch.tasks import BOXES, KINDS, Kind, Task
 
 COSTS = ("parameters", "megabytes", "training_seconds", "epochs_to_converge")
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A row's metric less the first row's, under the metric's name, with its 95% interval."""
+    """The difference between a row's metric and the first row's, with its 95% interval."""
 
     low: float | None
     high: float | None
@@ -51,7 +51,7 @@ _GAPS = {"ap50": BoxGap, "iou": MaskGap, "accuracy": ChipGap}
 
 @dataclass(frozen=True)
 class RunScores:
-    """One seed and fold."""
+    """The scores of one seed and fold."""
 
     model: str | None
     seed: int | None
@@ -62,12 +62,12 @@ class RunScores:
 
 @dataclass(frozen=True)
 class ComparisonRow:
-    """One kind of model."""
+    """One row of the table: a model, or one combination of settings."""
 
     name: str
     start: str
     mean: Figures
-    """By the names in the task's `SHARES`, from 0 to 1, and in `COSTS`."""
+    """By the names in the kind's `figures`, from 0 to 1, and in `COSTS`."""
     spread: Figures
     """The standard deviation over the runs."""
     fps: float | None
@@ -79,7 +79,7 @@ class ComparisonRow:
 
 @dataclass(frozen=True)
 class ModelComparison:
-    """The table, and what to know when reading it."""
+    """What `compare_models` returns: the table's rows, and notes on reading them."""
 
     split: str
     pictures: int
@@ -88,7 +88,12 @@ class ModelComparison:
     strata: dict[str, str]
     """What each of the rows' strata holds."""
     notes: list[str]
-    task: Task = "detect"
+    task: Task = BOXES.name
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of the compared models."""
+        return KINDS[self.task]
 
 
 def compare_trials(
@@ -98,12 +103,12 @@ def compare_trials(
     resolution: float | None,
     progress: Progress,
 ) -> list[ComparisonRow]:
-    """Score each row, time its first model, and set it against the first row."""
+    """Score each row, time its first model, and compare it with the first row."""
     rows: list[ComparisonRow] = []
     count, draws = len(set(groups.values())), []
     for place, (name, own) in enumerate(trials.items()):
         progress("Timing and resampling", place, len(trials))
-        shares, metric = SHARES[own[0].task], METRICS[own[0].task]
+        shares, metric = own[0].kind.figures, own[0].kind.metric
         boxed = [trial for trial in own if isinstance(trial, Trial)]
         runs = [_run_scores(trial) for trial in own]
         mean, spread = _summary([run.figures for run in runs], (*shares, *COSTS))

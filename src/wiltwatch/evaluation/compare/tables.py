@@ -9,7 +9,7 @@ import msgspec
 
 from wiltwatch.core.tables import write_csv
 from wiltwatch.evaluation.compare.rows import COSTS, ComparisonRow, Gap, ModelComparison
-from wiltwatch.tasks import HEADINGS, METRICS, SHARES
+from wiltwatch.tasks import BOXES, HEADINGS
 
 REPORT = "report.md"
 _UNKNOWN = "n/a"
@@ -27,7 +27,7 @@ Table = tuple[list[str], list[list[str]]]
 
 def score_table(comparison: ModelComparison) -> Table:
     """Return the header and cells for accuracy, in per cent."""
-    shares, metric = SHARES[comparison.task], HEADINGS[METRICS[comparison.task]]
+    shares, metric = comparison.kind.figures, HEADINGS[comparison.kind.metric]
     header = [
         "Model",
         "Start",
@@ -52,10 +52,10 @@ def cost_table(comparison: ModelComparison) -> Table:
 
 def write_tables(comparison: ModelComparison, pictures: Sequence[str], folder: Path) -> None:
     """Write the report, which shows the named pictures, and the figures unrounded."""
-    rows, keys = comparison.rows, (*SHARES[comparison.task], *COSTS)
+    rows, keys = comparison.rows, (*comparison.kind.figures, *COSTS)
     (folder / REPORT).write_text(_report(comparison, pictures), "utf-8", "replace")
     (folder / "comparison.json").write_bytes(msgspec.json.format(msgspec.json.encode(comparison)))
-    gap_header = [f"{METRICS[comparison.task]}_gap", "gap_low", "gap_high", "verdict"]
+    gap_header = [f"{comparison.kind.metric}_gap", "gap_low", "gap_high", "verdict"]
     write_csv(
         folder / "table.csv",
         ["name", "start", "runs", *keys, "fps", *(f"{key}_sd" for key in keys), *gap_header],
@@ -77,7 +77,7 @@ def write_tables(comparison: ModelComparison, pictures: Sequence[str], folder: P
         return
     write_csv(
         folder / "strata.csv",
-        ["name", "stratum", "meaning", *SHARES["detect"][:-1]],
+        ["name", "stratum", "meaning", *BOXES.figures[:-1]],
         (
             [row.name, name, comparison.strata[name], *figures.values()]
             for row in rows

@@ -19,7 +19,7 @@ Outputs = Mapping[str, np.ndarray]
 
 
 class Build(msgspec.Struct, frozen=True):
-    """What `convert` made. The network takes (1, bands, height, width) and nothing else."""
+    """A model converted for a device. Its network takes only (1, bands, height, width)."""
 
     format: Format
     width: Pixels
@@ -30,22 +30,22 @@ class Build(msgspec.Struct, frozen=True):
         (folder / BUILD).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
     def run(self, infer: Callable[[np.ndarray], Outputs], card: Card, batch: np.ndarray) -> Outputs:
-        """Give for (count, height, width, bands) what a network of that size would."""
+        """Return the outputs for a batch of any size, by padding or tiling it to the build's."""
         if batch.shape[:3] == (1, self.height, self.width):
             return infer(batch)
-        if card.task == "classify":
+        if card.kind.per_picture:
             each = [infer(chip[None]) for chip in batch]
         else:
             each = [self._stitch(infer, card, image) for image in batch]
-        names = ("scores", "distances") if card.task == "detect" else ("scores",)
+        names = card.kind.outputs
         return {name: np.concatenate([outputs[name] for outputs in each]) for name in names}
 
     def _stitch(
         self, infer: Callable[[np.ndarray], Outputs], card: Card, image: np.ndarray
     ) -> Outputs:
-        """Take each cell from the window that it lies deepest in, so that no plant is cut."""
+        """Run a large image in windows, and take each cell from the window it lies deepest in."""
         height, width = image.shape[:2]
-        detects, strides = card.task == "detect", card.strides or (1,)
+        detects, strides = card.kind.gives_boxes, card.strides or (1,)
         depths = {"scores": len(card.classes)} | ({"distances": 4} if detects else {})
         grids = {
             name: [np.empty((height // s, width // s, depth), np.float32) for s in strides]
@@ -75,7 +75,7 @@ class Build(msgspec.Struct, frozen=True):
         Black would sway attention over a whole mask, and a mirror would stretch boxes at the edge.
         """
         missing = (0, self.height - image.shape[0]), (0, self.width - image.shape[1]), (0, 0)
-        return np.pad(image, missing, "symmetric" if card.task == "segment" else "constant")
+        return np.pad(image, missing, "symmetric" if card.kind.per_pixel else "constant")
 
 
 def read_build(model: Model) -> Build | None:

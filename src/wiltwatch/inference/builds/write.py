@@ -33,7 +33,7 @@ def write_build(model: Model, build: Build, folder: Path, examples: Iterable[np.
 
 
 def _write_fixed(model: Model, shape: list[int], path: Path) -> None:
-    """Fix the input's shape, and fold away all that was worked out from it."""
+    """Write the ONNX with a fixed input shape, and its constants folded."""
     import onnx
 
     network = onnx.load_model_from_string(model.file(ONNX).read_bytes())
@@ -58,7 +58,7 @@ def _write_fixed(model: Model, shape: list[int], path: Path) -> None:
 
 
 def _quantise(path: Path, examples: Iterable[np.ndarray]) -> None:
-    """One file must suit every runtime.
+    """Quantise to int8, in a form that every runtime accepts.
 
     TensorRT takes only symmetric ranges and float biases, and x86 processors without VNNI overflow
     on weights of more than 7 bits.
@@ -112,7 +112,7 @@ def _heads(graph: Any) -> list[str]:
 
 
 def _save_standard(network: Any, path: Path) -> None:
-    """ONNX Runtime declares all its private operator sets, used or not."""
+    """Save the ONNX without the unused private operator sets that ONNX Runtime declares."""
     used = {node.domain for node in network.graph.node}
     kept = [opset for opset in network.opset_import if opset.domain in used]
     del network.opset_import[:]

@@ -20,7 +20,7 @@ _SHAPES_KEPT = 16
 
 
 class CpuEngine(OnnxEngine):
-    """Compiles once for each image size. Computes in bfloat16 where the CPU has it."""
+    """Runs on OpenVINO, compiled once for each image size, in bfloat16 if the CPU has it."""
 
     def __init__(self, model: Model, workers: int, exact: bool = False) -> None:
         """`exact` asks for float32 on every CPU."""
@@ -57,10 +57,10 @@ class CpuEngine(OnnxEngine):
 
     def _compile(self, count: int, height: int, width: int, dtype: np.dtype) -> tuple[Any, list]:
         card, classes = self._card, len(self._card.classes)
-        if card.task == "detect":
+        if card.kind.gives_boxes:
             shape = [count, len(cell_centres(height, width, card.strides)), classes]
         else:
-            shape = [count, classes, height, width] if card.task == "segment" else [count, classes]
+            shape = [count, classes, height, width] if card.kind.per_pixel else [count, classes]
         try:
             # From bytes, so that the file cannot name other files as its weights.
             files = (path.read_bytes() for path in self._paths)

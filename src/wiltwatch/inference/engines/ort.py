@@ -56,7 +56,7 @@ class OrtEngine(OnnxEngine):
 
     def _infer(self, batch: np.ndarray) -> Outputs:
         image = np.ascontiguousarray(batch.transpose(0, 3, 1, 2), np.float32)
-        names = ["scores", "distances"] if self._card.task == "detect" else ["scores"]
+        names = list(self._card.kind.outputs)
         return dict(zip(names, self._session.run(names, {"image": image}), strict=True))
 
 
@@ -83,6 +83,6 @@ def open_on_gpu(model: Model) -> OrtEngine | None:
 
 
 def _cache_folder() -> Path:
-    """Compiled engines are programs for one GPU, so they never travel in a model's folder."""
+    """Return the user's cache for compiled engines, which suit only one GPU."""
     root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
     return Path(root or Path.home() / ".cache") / "wiltwatch" / "tensorrt"

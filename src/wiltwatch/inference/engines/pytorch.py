@@ -2,6 +2,7 @@
 
 import threading
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,12 @@ class TorchEngine:
         with self._lock:
             return self._run(batch).cpu().numpy()
 
+    @torch.no_grad()
+    def check(self, batch: np.ndarray) -> None:
+        """Run once, and raise unless the answers are finite. In float16 some cards give NaN."""
+        if not self._forward(torch.from_numpy(batch).to(self._device)).isfinite().all():
+            raise RuntimeError("its answers are not numbers")
+
     def _run(self, batch: np.ndarray) -> Tensor:
         images = torch.from_numpy(batch)
         if not self._graphs:
@@ -76,10 +83,10 @@ class TorchEngine:
     def _forward(self, images: Tensor) -> Tensor:
         """Return probabilities, or for a detector each cell's distances, best score and class."""
         with torch.autocast(self._device.type, self._half, bool(self._half), cache_enabled=False):
-            guesses = self._network(images.permute(0, 3, 1, 2).float())
-        if isinstance(guesses, Tensor):
-            return probabilities(guesses).contiguous()
-        return torch.column_stack([guesses.distances[0], *guesses.scores()[0].max(dim=1)])
+            predictions = self._network(images.permute(0, 3, 1, 2).float())
+        if isinstance(predictions, Tensor):
+            return probabilities(predictions).contiguous()
+        return torch.column_stack([predictions.distances[0], *predictions.scores()[0].max(dim=1)])
 
     def _capture(
         self, shape: torch.Size, dtype: torch.dtype
@@ -99,6 +106,17 @@ class TorchEngine:
         return graph, slot, outputs
 
 
+def open_on_cuda(model: Model) -> TorchEngine:
+    """Return an engine that has run once on the CUDA card."""
+    card = model.card
+    # Without Triton the selective scan visits the CPU, which a graph cannot capture.
+    graphs = card.architecture != "mamba" or find_spec("triton") is not None
+    engine = TorchEngine(load_network(model), torch.device("cuda"), torch.float16, graphs)
+    side = card.chip or 2 * card.multiple
+    engine.check(np.full((1, side, side, len(card.bands)), 128, np.uint8))
+    return engine
+
+
 def probabilities(logits: Tensor) -> Tensor:
     """Turn a classifier's or a segmenter's logits into what `Engine.scores` gives."""
     if logits.ndim == 2:
@@ -108,9 +126,11 @@ def probabilities(logits: Tensor) -> Tensor:
     return logits.softmax(dim=1)[:, 1:]
 
 
-def _plants(guesses: Tensor, cells: Tensor) -> Tensor:
+def _plants(predictions: Tensor, cells: Tensor) -> Tensor:
     """Do what `decode.decode` does without leaving the device; return box, score and class."""
-    rows = torch.cat([cells - guesses[:, :2], cells + guesses[:, 2:4], guesses[:, 4:]], dim=1)
+    rows = torch.cat(
+        [cells - predictions[:, :2], cells + predictions[:, 2:4], predictions[:, 4:]], dim=1
+    )
     rows = rows[rows[:, 4] >= MIN_SCORE]
     if not len(rows):
         return rows

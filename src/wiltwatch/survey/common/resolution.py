@@ -3,17 +3,14 @@
 from wiltwatch.inference.card import Card
 
 USUAL_CROWN = 4.0
-PLAUSIBLE_CROWNS = (2.5, 6.5)
-"""Widths in metres."""
-PLAUSIBLE_REGIONS = (0.5, 25.0)
-"""A region of a mask may be one branch, or several crowns."""
+"""Its width in metres."""
 
 
 def zoom(card: Card) -> float:
     """Return how far a window is enlarged for the network, so that the mosaic need not be."""
-    if card.task == "detect" or card.scale <= 1:
+    if card.kind.gives_boxes or card.scale <= 1:
         return 1
-    return card.scale if card.task == "classify" else int(card.scale)
+    return card.scale if card.kind.per_picture else int(card.scale)
 
 
 def guess_resolution(card: Card, imagery: float) -> tuple[float, str]:
@@ -21,13 +18,13 @@ def guess_resolution(card: Card, imagery: float) -> tuple[float, str]:
 
     They were most likely cut from imagery like this, unless that makes its crowns implausible.
     """
-    if card.task == "classify":
+    if card.kind.plausible_metres is None:
         return imagery, (
             "The model records no ground resolution. Its chips were taken to have this imagery's "
             f"pixels of {imagery:.3g} m. If that is wrong, give --model-resolution."
         )
     pixels = card.box_pixels[1]
-    low, high = PLAUSIBLE_CROWNS if card.task == "detect" else PLAUSIBLE_REGIONS
+    low, high = card.kind.plausible_metres
     alike = low <= pixels * imagery <= high
     resolution = imagery if alike else USUAL_CROWN / pixels
     return resolution, (

@@ -27,7 +27,7 @@ _MODEL_SUFFIXES = (".json", ".onnx", ".safetensors", ".xml", ".bin")
 
 
 class ResumeLog:
-    """Records are only appended. Those from the first broken one on count as not yet done.
+    """An append-only log of finished work. It is trusted up to its first broken record.
 
     Any thread may use it, but only one process: the caller holds the folder's lock.
     """
@@ -59,7 +59,7 @@ class ResumeLog:
         return len(self._places)
 
     def put(self, key: bytes, data: bytes) -> None:
-        """Keep what `encode` gave. The system has it on return, so killing us loses nothing."""
+        """Append what `encode` gave, and flush it so that a killed process loses nothing."""
         head = _HEAD.pack(key, len(data), zlib.crc32(data, zlib.crc32(key)))
         with self._lock:
             start = self._file.seek(0, os.SEEK_END)
@@ -86,7 +86,7 @@ class ResumeLog:
         return result
 
     def forget(self) -> None:
-        """Have it removed at the end, since running again would not help."""
+        """Mark the log for removal, since running again would not help."""
         self._places.clear()
 
 

@@ -7,19 +7,23 @@ import numpy as np
 import shapely
 
 from wiltwatch.core.progress import Progress
+from wiltwatch.core.spool import Spool
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.boxes import Detections, centres
 from wiltwatch.imagery.mosaic.reader import Mosaic
+from wiltwatch.inference.builds.build import fixed_size
+from wiltwatch.inference.card import Model
 from wiltwatch.inference.decode import suppress
 from wiltwatch.inference.engine import Engine
+from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import Plants
-from wiltwatch.survey.common.scratch import Scratch, StoredPictures
+from wiltwatch.survey.common.stored_pictures import StoredPictures
 from wiltwatch.survey.common.thumbnails import crown_picture
 from wiltwatch.survey.mosaic.windows import Joined, Seen, WindowPlan, WindowResult, ground_bounds
 
 
 class BoxPlan(WindowPlan):
-    """Finds every candidate. Those within reach of the threshold also get a picture."""
+    """Finds every candidate. Those with at least half the threshold also get a picture."""
 
     def look(self, engine: Engine, seen: Seen) -> tuple[Any, ...]:
         """Return boxes, scores, labels, each picture's length and square, and the pictures."""
@@ -34,7 +38,7 @@ class BoxPlan(WindowPlan):
         return found.boxes, found.scores, found.labels, squares, b"".join(jpegs)
 
     def join(
-        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Scratch, progress: Progress
+        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Spool, progress: Progress
     ) -> Joined:
         """Drop the second report of each plant on a seam, and number the rest, best first."""
         found, crowns = _collect(mosaic, results, scratch)
@@ -49,8 +53,14 @@ class BoxPlan(WindowPlan):
         return Joined(plants, StoredPictures(scratch, crowns[kept]))
 
 
+def plan_boxes(mosaic: Mosaic, model: Model, threshold: float) -> BoxPlan:
+    """Plan windows with a margin as wide as the largest crowns."""
+    tiling = Tiling.fit(model.card, mosaic.width, mosaic.height, fixed=fixed_size(model))
+    return BoxPlan(model.card, threshold, tiling)
+
+
 def _collect(
-    mosaic: Mosaic, results: Iterable[WindowResult], scratch: Scratch
+    mosaic: Mosaic, results: Iterable[WindowResult], scratch: Spool
 ) -> tuple[Detections, np.ndarray]:
     """Return all the boxes in one fixed order, and rows for `StoredPictures`."""
     parts = {}

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from isal import isal_zlib
 
+from wiltwatch.core.spool import Span, Spool
 from wiltwatch.geo.boxes import Window
 from wiltwatch.imagery.io.jpeg import from_jpeg, to_jpeg
-from wiltwatch.survey.common.scratch import Scratch, Stored
 
 EMPTY = 255
 """In every plane, where the model judged nothing."""
@@ -39,11 +39,11 @@ def pack(view: np.ndarray, planes: np.ndarray | None = None) -> list[CanvasBlock
 
 
 class Canvas:
-    """Takes cores in any order, and then gives any window to any thread."""
+    """A mosaic-sized store. Takes windows' cores in any order, and reads any window back."""
 
-    def __init__(self, scratch: Scratch, planes: int = 0) -> None:
+    def __init__(self, scratch: Spool, planes: int = 0) -> None:
         self._scratch, self._planes = scratch, planes
-        self._blocks: dict[tuple[int, int], list[tuple[Window, Stored, Stored]]] = defaultdict(list)
+        self._blocks: dict[tuple[int, int], list[tuple[Window, Span, Span]]] = defaultdict(list)
 
     def add(self, corner: tuple[int, int], blocks: list[CanvasBlock]) -> None:
         """Store what `pack` gave."""

@@ -10,16 +10,17 @@ import shapely
 from affine import Affine
 
 from wiltwatch.core.progress import Progress
+from wiltwatch.core.spool import Spool
 from wiltwatch.core.threads import map_threads
 from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.mosaic.reader import Mosaic
-from wiltwatch.inference.card import Card
+from wiltwatch.inference.card import Card, Model
 from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.masks import label_pixels, suspicion
 from wiltwatch.inference.tiling import WINDOW, Tiling
 from wiltwatch.store.records import Plants
 from wiltwatch.survey.common.resolution import zoom
-from wiltwatch.survey.common.scratch import Scratch, StoredPictures
+from wiltwatch.survey.common.stored_pictures import StoredPictures
 from wiltwatch.survey.common.thumbnails import crown_picture
 from wiltwatch.survey.mosaic.canvas import EMPTY, Canvas, CanvasBlock, pack
 from wiltwatch.survey.mosaic.rasters import RASTERS, check_classes, to_percent, write_rasters
@@ -78,7 +79,7 @@ class ChipPlan(WindowPlan):
         return scores, pack(seen.view)
 
     def join(
-        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Scratch, progress: Progress
+        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Spool, progress: Progress
     ) -> Joined:
         cells = Affine(self.side, 0, self.origin[0], 0, self.side, self.origin[1])
         left, top = np.floor(~cells @ mosaic.footprints[:, :2].min(axis=0).round()).astype(int)
@@ -123,7 +124,7 @@ class ChipPlan(WindowPlan):
         return 2 * np.diff(np.diff(corners, axis=0), axis=1) >= self.side**2
 
     def _classes(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where every class is listed, a chip's suspicion is that of its likeliest."""
+        """Return the classes at the threshold and at half of it, and the suspicion."""
         card = self.card
         suspect = suspicion(scores, card) if card.look_alikes else scores.max(axis=0)
         labels, faint = (label_pixels(scores, card, self.threshold / n) for n in (1, 2))
@@ -177,3 +178,8 @@ def _filled(chip: np.ndarray, imaged: np.ndarray) -> np.ndarray:
         chip, imaged = np.where(imaged[..., None], chip, chip[flip]), imaged | imaged[flip]
     chip[~imaged] = np.resize(chip[imaged], ((~imaged).sum(), chip.shape[2]))
     return chip
+
+
+def plan_chips(mosaic: Mosaic, model: Model, threshold: float) -> ChipPlan:
+    """Plan a chip model's survey."""
+    return ChipPlan.fit(mosaic, model.card, threshold)

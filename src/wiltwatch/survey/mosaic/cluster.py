@@ -41,7 +41,7 @@ _LOCK = threading.Lock()
 
 
 class Job:
-    """All that a worker needs but the imagery. What it opens lasts until Dask drops it."""
+    """What a worker needs besides the imagery. Its files stay open until Dask drops it."""
 
     def __init__(self, mosaic: Mosaic, model: Model, plan: WindowPlan, windows: int) -> None:
         self._version, self._windows = __version__, windows
@@ -73,12 +73,12 @@ class Job:
 
 
 def hold(job: Job) -> Job:
-    """A task's result is made again when its worker dies, which scattered data would not be."""
+    """Return the job as a task's result, which Dask makes again if its worker dies."""
     return job
 
 
 def do_run(job: Job, windows: list[Window]) -> list[Done] | str:
-    """Work on neighbouring windows, on this thread alone. Text is a mistake of the user's."""
+    """Survey neighbouring windows on this thread. Return a user's mistake as its message."""
     from distributed import get_worker
 
     try:
@@ -93,7 +93,7 @@ def do_run(job: Job, windows: list[Window]) -> list[Done] | str:
 
 
 def _check_files(mosaic: Mosaic, windows: list[Window]) -> None:
-    """Only sizes are compared, since each machine may have its own copies."""
+    """Refuse a worker's copy of the imagery if its size differs from the client's."""
     for number in {number for window in windows for number in mosaic.under(window)}:
         for part in mosaic.rasters[number].parts or [mosaic.rasters[number]]:
             if part.product or hasattr(part.path, "url"):
@@ -107,7 +107,7 @@ def _check_files(mosaic: Mosaic, windows: list[Window]) -> None:
 
 @contextmanager
 def connect(address: str) -> Iterator[Client]:
-    """Reach a running scheduler. No cluster is ever started here."""
+    """Connect to a running scheduler. No cluster is ever started here."""
     try:
         if not address.strip():
             raise ValueError("it is empty")

@@ -13,6 +13,8 @@ import numpy as np
 import shapely
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.spool import Spool
+from wiltwatch.core.text import name_some
 from wiltwatch.core.threads import cores, in_threads
 from wiltwatch.geo.boxes import Window, paste
 from wiltwatch.imagery.io.jpeg import to_jpeg
@@ -23,7 +25,6 @@ from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.store.records import OVERVIEW, Picture
 from wiltwatch.survey.common.findings import Findings
 from wiltwatch.survey.common.resume import ResumeLog, decode, key_of
-from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic.windows import (
     Done,
     Seen,
@@ -45,7 +46,7 @@ def run_plan(
     mosaic: Mosaic,
     model: Model,
     plan: WindowPlan,
-    scratch: Scratch,
+    scratch: Spool,
     progress: Progress = silent,
     journal: ResumeLog | None = None,
     client: "Client | None" = None,
@@ -91,7 +92,7 @@ def run_plan(
 def _here(
     mosaic: Mosaic, model: Model, plan: WindowPlan, windows: list[Window], in_all: int
 ) -> Generator[Done, None, None]:
-    """Use one thread a core. The whole job's size picks the engine, so resuming keeps it."""
+    """Survey the windows on every core. The whole job's size picks the engine."""
     if order := mosaic.schedule(windows):
         engine = _warm_engine(mosaic, model, plan, order, in_all)
         yield from in_threads(partial(do_window, mosaic, engine, plan), order)
@@ -118,10 +119,9 @@ def _damage_settings(mosaic: Mosaic, damage: Damage, notes: list[str]) -> dict[s
     if not lost:
         return {}
     names, total = [damage.name(number) for number in lost], round(sum(lost.values()), 4)
-    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
     note = (
         f"Damaged blocks, {total:,.4g} ha in all, could not be read and are left out of the "
-        f"coverage: {', '.join(names[:_NAMED])}{more}. Copy or export the imagery again."
+        f"coverage: {name_some(names, _NAMED)}. Copy or export the imagery again."
     )
     return {"unreadable": {"hectares": total, "files": names}, "notes": [*notes, note]}
 
@@ -130,7 +130,7 @@ def join_windows(
     mosaic: Mosaic,
     plan: WindowPlan,
     results: Iterable[WindowResult | None],
-    scratch: Scratch,
+    scratch: Spool,
     progress: Progress = silent,
 ) -> Findings:
     """Join the results of `survey_window`, which may come in any order. Reads no imagery.
@@ -144,7 +144,8 @@ def join_windows(
             ground.append(replace(result, found=None))
             yield result
         if not any(result.covered for result in ground):
-            chip = f" Or it is under half of one chip, {plan.card.chip} px." * bool(plan.card.chip)
+            side = plan.card.chip
+            chip = f" Or it is under half of one chip, {side} px." if side else ""
             raise Unusable(
                 f"{mosaic.rasters[0].path} shows no ground: every pixel is transparent, nodata or "
                 f"blank.{chip} Check its alpha band and nodata value, or export it again."

@@ -14,6 +14,7 @@ import shapely
 from affine import Affine
 
 from wiltwatch.core.progress import Progress
+from wiltwatch.core.spool import Spool
 from wiltwatch.core.threads import WARNING_FILTERS
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.boxes import Window
@@ -24,7 +25,6 @@ from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import Picture, Plants
 from wiltwatch.survey.common.resume import encode
-from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.common.thumbnails import OVERVIEW_SIDE
 
 COVERAGE_CELL = 4
@@ -56,7 +56,7 @@ class WindowResult:
 
 
 class Done(NamedTuple):
-    """A window's work, as a worker sends it and the journal keeps it."""
+    """A finished window, as a worker sends it and the resume log keeps it."""
 
     window: Window
     record: bytes
@@ -111,7 +111,7 @@ class WindowPlan(ABC):
 
     @abstractmethod
     def join(
-        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Scratch, progress: Progress
+        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Spool, progress: Progress
     ) -> Joined:
         """Make one list from every window's result, taken once each in any order."""
 

@@ -77,7 +77,7 @@ class EventLog:
             staged.write_text(json.dumps(summary, indent=2, default=str) + "\n")
 
     def close(self) -> None:
-        """Let go of the events."""
+        """Close the file of events."""
         self._stack.close()
 
 

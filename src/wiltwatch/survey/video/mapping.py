@@ -8,13 +8,13 @@ import numpy as np
 import shapely
 from rasterio.crs import CRS
 
+from wiltwatch.core.spool import Span, Spool
 from wiltwatch.geo.boxes import Window, centres, touching_pairs
 from wiltwatch.imagery.io.jpeg import from_jpeg
 from wiltwatch.imagery.video.frames import Frame, frame_jpeg, shrink
 from wiltwatch.imagery.video.route import Route
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.common.findings import Findings
-from wiltwatch.survey.common.scratch import Scratch, Stored
 from wiltwatch.survey.common.thumbnails import CROWN_PICTURE, OVERVIEW_SIDE
 from wiltwatch.survey.video.motion import Step, carry
 from wiltwatch.survey.video.poses import Looks, Placing, route_points
@@ -43,7 +43,7 @@ class _Plant:
     time: float
     box: np.ndarray
     window: Window
-    picture: Stored | None
+    picture: Span | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +60,9 @@ class VideoMap:
 
     def __init__(self, folder: Path, threshold: float, aerial: bool) -> None:
         self.looks, self._threshold, self._aerial = Looks(), threshold, aerial
-        self._scratch = Scratch(folder)
+        self._scratch = Spool(folder)
         self._plants: list[_Plant] = []
-        self._thumbnails: dict[int, Stored] = {}
+        self._thumbnails: dict[int, Span] = {}
         self._count, self._travel = 0, np.inf
 
     def add_look(self, frame: Frame, step: Step) -> None:
@@ -145,7 +145,7 @@ class VideoMap:
         pictures: dict[int, Picture],
         placing: Placing | None,
     ) -> Mapped:
-        """A counted plant keeps the id of its first pass, and fainter ones are numbered on."""
+        """Return the findings. A counted plant keeps its first id, and fainter ones get new ids."""
         spare, rows = max((plant.id for plant in self._plants), default=0), []
         same_as: dict[int, int] = {}
         for group in groups:
@@ -208,10 +208,10 @@ class VideoMap:
         drawn = (west, north - height * metres, west + width * metres, north)
         return Picture(frame_jpeg(canvas), drawn)
 
-    def _store(self, pixels: np.ndarray) -> Stored:
+    def _store(self, pixels: np.ndarray) -> Span:
         return self._scratch.put(frame_jpeg(pixels))
 
-    def _load(self, stored: Stored) -> np.ndarray:
+    def _load(self, stored: Span) -> np.ndarray:
         return from_jpeg(self._scratch.get(stored), bgr=True)
 
 
@@ -222,7 +222,7 @@ def _axes(box: np.ndarray) -> np.ndarray:
 
 
 def _canvas(west: float, north: float, metres: float) -> np.ndarray:
-    """From the map to OpenCV's pixels, which count from the first one's centre."""
+    """Return the matrix from the map to OpenCV's pixels, which count from a pixel's centre."""
     return np.array([[1, 0, -west - metres / 2], [0, -1, north - metres / 2], [0, 0, metres]])
 
 

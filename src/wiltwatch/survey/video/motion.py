@@ -22,7 +22,7 @@ _BLANK = 12
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """From one look to the next. Matrices are 3 by 3 and map the frames' own pixels."""
+    """The camera's motion between two looks, as 3 by 3 matrices on the frames' pixels."""
 
     before: np.ndarray
     after: np.ndarray
@@ -117,7 +117,7 @@ def _by_flow(before: np.ndarray, after: np.ndarray, shift: np.ndarray) -> _Pairs
 
 
 def _by_features(before: np.ndarray, after: np.ndarray) -> _Pairs | None:
-    """Slower, but it bridges a jump or a turn."""
+    """Estimate the motion by matching features. It is slower, but survives a jump or a turn."""
     finder = cv2.ORB.create(500, edgeThreshold=15, patchSize=15, fastThreshold=10)
     (old, old_marks), (new, new_marks) = (finder.detectAndCompute(g, None) for g in (before, after))
     if min(len(old), len(new)) < _FEWEST:
@@ -139,7 +139,7 @@ def _agreed(start: np.ndarray, end: np.ndarray, fewest: int = _FEWEST) -> _Pairs
 def _flow(
     before: np.ndarray, after: np.ndarray, start: np.ndarray, guess: np.ndarray, levels: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Lucas-Kanade there and back: a point is sure if it returns to where it started."""
+    """Track points by Lucas-Kanade, forward and back, and trust those that return."""
     if not len(start):
         return guess, np.zeros(0, bool)
 

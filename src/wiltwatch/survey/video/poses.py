@@ -32,7 +32,7 @@ _GNSS_METRES = 2.5
 
 @dataclass(frozen=True)
 class Aircraft:
-    """What the user knows that the route does not. Each is in degrees, metres or millimetres."""
+    """Facts about the aircraft that its log lacks, in degrees, metres or millimetres."""
 
     height: float | None = None
     pitch: float | None = None
@@ -77,7 +77,7 @@ class Placing:
 
 
 class Looks:
-    """A hundred bytes about each look, which is all that placing needs."""
+    """The little about each look that is needed to place it on the map."""
 
     def __init__(self) -> None:
         self._rows = array("d")
@@ -175,7 +175,7 @@ def _steps(
 def _guess_pitch(
     level: np.ndarray, back: np.ndarray, sizes: np.ndarray, height: np.ndarray
 ) -> tuple[float, str]:
-    """In level flight, the view spreads sideways only if the camera is tilted the way it flies."""
+    """Estimate the camera's pitch from how the view spreads sideways in level flight."""
     _, move, across = _steps(level, back, sizes)
     height = np.where(height >= LOWEST, height, np.nan)
     climb = np.nan_to_num(np.log(height / np.roll(height, 1)))

@@ -39,7 +39,7 @@ class Watch:
 
     def __init__(self, model: Model, threshold: float, every_frame: bool) -> None:
         card = self.card = model.card
-        if card.task != "detect" or card.spectra:
+        if not card.kind.gives_boxes or card.spectra:
             raise WiltwatchError(
                 f"{model.folder} does not find boxes in red, green and blue, which video needs. "
                 "Give a detector that was trained on ordinary pictures."
@@ -53,7 +53,7 @@ class Watch:
         self._size = (0, 0)
 
     def feed(self, frame: Frame, resolution: float | None, position: dict[str, Any]) -> list[Event]:
-        """Deal with one frame, and return what came of it."""
+        """Process one frame, and return the events that it led to."""
         step = self._step(frame)
         return self._take(frame, step, self._detect(frame, resolution), position) if step else []
 
@@ -64,7 +64,7 @@ class Watch:
         show: Callable[[Frame, list[Event]], None] | None,
         live: bool,
     ) -> None:
-        """Deal with frames in order, while other threads run the network on the next looks."""
+        """Process frames in order, while other threads run the network on the next looks."""
         ahead = min(cores(), _MOST_AHEAD)
         pending: deque[tuple[Frame, np.ndarray, Step | None, Future | None, dict]] = deque()
 

@@ -58,7 +58,7 @@ def with_height(path: Path, route: Route, aircraft: Aircraft) -> tuple[Route, li
 def check_height(
     times: np.ndarray, placing: Placing, route: Route, aircraft: Aircraft
 ) -> list[str]:
-    """Say so if the plants were much nearer or farther than the model was told."""
+    """Return a note if the plants were much nearer or farther than the given height."""
     measured = np.abs(placing.gain)
     ratio = measured / np.maximum(aircraft.reading("height", route, times), LOWEST)
     wrong = (ratio > _HEIGHT_SLACK) | (ratio < 1 / _HEIGHT_SLACK)

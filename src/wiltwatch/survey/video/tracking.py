@@ -189,7 +189,7 @@ class Tracker:
             track.best = View(self.looks, frame.index, frame.time, box, window, pixels, position)
 
     def _count(self, tracks: list[Track], settle: bool = False) -> list[Track]:
-        """Score those with a full run of looks; `settle` makes do with fewer, but not a glimpse."""
+        """Count the tracks with enough looks. With `settle`, a few less are enough."""
         ready = []
         for track in tracks:
             if len(track.recent) == LOOKS or (settle and not track.doubtful):
@@ -209,7 +209,7 @@ class Tracker:
         return counted
 
     def _second_box(self, track: Track) -> bool:
-        """Two boxes on one plant take turns; neighbours that overlap are seen together."""
+        """Tell whether a track is a second box on a plant: true neighbours are seen together."""
         others = [other for other in self.tracks if other.id and not other.doubtful]
         boxes = _boxes(others)
         if (iou(track.box, boxes) > SAME_PLANT_IOU).any():

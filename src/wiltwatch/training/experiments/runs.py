@@ -23,7 +23,7 @@ from wiltwatch.training.start import first_network
 
 @dataclass(frozen=True, eq=False)
 class ExperimentRun:
-    """One seed and fold of one row."""
+    """One training run of a comparison: a row's settings with one seed and one fold."""
 
     settings: TrainSettings
     dataset: Dataset
@@ -75,7 +75,7 @@ def _run(settings: TrainSettings, dataset: Dataset, fold: int | None, home: Path
 
 
 def _fingerprint(plan: TrainingPlan, settings: TrainSettings, dataset: Dataset) -> str:
-    """Spelling out a default changes nothing, so that a wider grid finds its earlier runs."""
+    """Hash the resolved settings, so that a wider grid finds its earlier runs."""
     card = plan.card
     kind = type(create_network(card.architecture, len(card.classes), card.options))
     defaults = {key: one.default for key, one in inspect.signature(kind).parameters.items()}

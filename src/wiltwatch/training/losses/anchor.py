@@ -21,7 +21,7 @@ LEVEL_WEIGHTS = (4.0, 1.0, 0.4)
 def anchor_loss(
     predictions: AnchorPredictions, cells: Tensor, batch: BoxBatch, box_loss: str = "ciou"
 ) -> Tensor:
-    """Box, objectness and class losses, summed over the levels and times the batch size."""
+    """Return the box, objectness and class losses, summed over levels, times the batch size."""
     measure, classes = box_measure(box_loss), predictions.logits.shape[2]
     images, _, height, width = batch.images.shape
     truth = batch.boxes[:, :, None]
@@ -55,7 +55,7 @@ def anchor_loss(
 def match_anchors(
     boxes: Tensor, anchors: Tensor, stride: int, rows: int, columns: int
 ) -> tuple[Tensor, Tensor]:
-    """Find which of a level's guesses learn each of (batch, most, 4) boxes.
+    """Find which of a level's predictions learn each of (batch, most, 4) boxes.
 
     For each anchor there are three candidates: the cell under the box's centre, and its nearer
     neighbours across and down. Returns their (batch, most, 3 * anchors) indices within the level,

@@ -48,7 +48,7 @@ def assign(
 def aligned_loss(
     predictions: CellPredictions, cells: Tensor, batch: BoxBatch, box_loss: str = "giou"
 ) -> Tensor:
-    """Binary cross-entropy against the assigned scores, plus a box loss on the assigned cells."""
+    """Return binary cross-entropy on the assigned scores, plus a box loss on their cells."""
     boxes = corners(predictions.distances, cells)
     truth, target, weight = assign(predictions.scores(), boxes, cells, batch)
     fit = box_measure(box_loss)(boxes, truth)

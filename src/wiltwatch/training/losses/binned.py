@@ -17,7 +17,7 @@ BIN_WEIGHT = 1.5
 def binned_loss(
     predictions: BinnedPredictions, cells: Tensor, batch: BoxBatch, box_loss: str = "ciou"
 ) -> Tensor:
-    """Cross-entropy against the assigned scores, plus box and bin losses on the assigned cells."""
+    """Return cross-entropy on the assigned scores, plus box and bin losses on their cells."""
     boxes = corners(predictions.distances, cells)
     truth, target, weight = assign(predictions.scores(), boxes, cells, batch)
     classes = functional.binary_cross_entropy_with_logits(
@@ -34,7 +34,7 @@ def binned_loss(
 
 
 def distribution_focal_loss(bins: Tensor, values: Tensor) -> Tensor:
-    """Cross-entropy on the two bins around each value, the nearer one more (Li et al. 2020)."""
+    """Return cross-entropy on the two bins around each value (Li et al. 2020)."""
     values = values.clamp(0, bins.shape[-1] - 1.01)[..., None]
     below, logs = values.long(), bins.log_softmax(dim=-1)
     return -torch.lerp(logs.gather(-1, below), logs.gather(-1, below + 1), values - below)[..., 0]

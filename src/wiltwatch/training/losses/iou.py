@@ -25,7 +25,7 @@ def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU, less penalties for the centres' distance and for unlike shapes (Zheng et al. 2020)."""
+    """Return IoU, less penalties for centre distance and aspect ratio (Zheng et al. 2020)."""
     iou = overlap(a, b)[0]
     hull = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
     apart = (a[..., :2] + a[..., 2:] - b[..., :2] - b[..., 2:]) / 2
@@ -35,7 +35,7 @@ def complete_iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU, less the empty share of the box around both (Rezatofighi et al. 2019)."""
+    """Return IoU, less the empty share of the box around both (Rezatofighi et al. 2019)."""
     return overlap(a, b)[1]
 
 

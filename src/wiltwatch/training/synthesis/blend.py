@@ -14,7 +14,7 @@ Plant = tuple[int, int, np.ndarray]
 
 
 class Blender:
-    """Knows what ground real plants stand on."""
+    """Pastes plants into tiles, on ground like that around real plants."""
 
     def __init__(self, stock: Stock, crops: Crops) -> None:
         self._crops, self._limits = crops, stock.limits
@@ -75,7 +75,7 @@ class Blender:
         ring: np.ndarray,
         random: np.random.Generator,
     ) -> tuple[slice, slice] | None:
-        """Of some free and plausible places, return the one most like the plant's surroundings."""
+        """Return the free place that is most like the plant's own surroundings."""
         room = np.subtract(free.shape, near.shape) + 1
         if room.min() < 1:
             return None

@@ -19,7 +19,7 @@ _COMPARED, _NEIGHBOURS, _SIDE, _SHOWN = 1000, 5, 32, 12
 
 @dataclass(frozen=True)
 class GanChecks:
-    """Generated plants beside the real ones."""
+    """Figures that compare generated plants with the real ones."""
 
     usable: float
     """The share whose mask is one patch, of a size that real plants have."""
@@ -35,7 +35,7 @@ class GanChecks:
 
     @property
     def fault(self) -> str:
-        """Why the generator must not be used, or nothing."""
+        """The reason why the generator must not be used, if there is one."""
         if self.usable < LEAST_USABLE:
             return f"has not learnt: {self.usable:.0%} of its masks are shaped like a plant"
         if self.copies > MOST_COPIES:
@@ -99,7 +99,7 @@ def draw_samples(path: Path, stock: Stock, made: Crops | None, title: str) -> No
 
 
 def _whole_plants(real: Crops, made: Crops) -> Crops:
-    """Rid each mask of specks, and drop those in pieces, at the edge or of an unreal size."""
+    """Remove specks from each mask, and drop broken, cut-off or wrongly sized plants."""
     areas = real.masks.sum(axis=(1, 2))
     masks = np.zeros_like(made.masks)
     for mask, drawn in zip(masks, made.masks, strict=True):
@@ -113,7 +113,7 @@ def _whole_plants(real: Crops, made: Crops) -> Crops:
 
 
 def _prints(crops: Crops, real: Crops) -> np.ndarray:
-    """Describe what would be pasted: the shape, and how its pixels differ from the usual plant's.
+    """Return each plant's features: its shape, and its difference from the usual plant.
 
     Each has length 1, so that small plants are no more alike than large ones.
     """
@@ -144,7 +144,7 @@ def _gaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
 
 
 def _nearest(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return, for each of these, the gap to the nearest of those, its index and its turn."""
+    """Return each crop's distance to its nearest other, and that one's index and rotation."""
     found = []
     for start in range(0, len(these), 256):
         likeness = _likeness(these[start : start + 256], those).transpose(1, 2, 0)

@@ -46,7 +46,7 @@ class Crops:
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """A picture at its full depth, and its light."""
+    """A picture at its full depth, with the gain and offset of each band."""
 
     names: list[str]
     pixels: np.ndarray
@@ -76,17 +76,17 @@ class Tile:
         return cls(names, pixels, places, imaged, np.array([middle, spread], np.float32))
 
     def unlit(self, values: np.ndarray) -> np.ndarray:
-        """Take out the gain and offset of each band, so that tiles can be compared."""
+        """Remove the gain and offset of each band, so that tiles can be compared."""
         return (values - self.light[0]) / self.light[1]
 
     def lit(self, values: np.ndarray) -> np.ndarray:
-        """Undo `unlit`."""
+        """Put back the gain and offset that `unlit` removed."""
         return values * self.light[1] + self.light[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Stock:
-    """What the training tiles show of one class."""
+    """The plants of one class that the training tiles show."""
 
     bands: list[str]
     crops: Crops

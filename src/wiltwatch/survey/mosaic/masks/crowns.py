@@ -30,7 +30,7 @@ class Crown(NamedTuple):
 
 
 class Vegetation(NamedTuple):
-    """What tells plants from ground and shadow in one scene."""
+    """The rule that separates plants from ground and shadow in one scene."""
 
     bands: tuple[str, ...]
     level: float

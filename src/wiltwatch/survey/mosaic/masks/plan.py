@@ -13,17 +13,18 @@ import numpy as np
 from affine import Affine
 
 from wiltwatch.core.progress import Progress
+from wiltwatch.core.spool import Spool
 from wiltwatch.core.threads import map_threads
 from wiltwatch.geo.boxes import Window
 from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.imagery.spectral.names import RGB
-from wiltwatch.inference.card import Card
+from wiltwatch.inference.builds.build import fixed_size
+from wiltwatch.inference.card import Card, Model
 from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.masks import label_pixels, suspicion
 from wiltwatch.inference.tiling import Size, Tiling
 from wiltwatch.survey.common.resolution import zoom
-from wiltwatch.survey.common.scratch import Scratch
 from wiltwatch.survey.mosaic.canvas import EMPTY, Canvas, CanvasBlock, pack
 from wiltwatch.survey.mosaic.masks.crowns import Vegetation
 from wiltwatch.survey.mosaic.masks.tree_finder import TILE
@@ -75,7 +76,7 @@ class MaskPlan(WindowPlan):
         return pack(self.core(seen.view), stacked)
 
     def join(
-        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Scratch, progress: Progress
+        self, mosaic: Mosaic, results: Iterable[WindowResult], scratch: Spool, progress: Progress
     ) -> Joined:
         canvas = Canvas(scratch, 3 if self.card.healthy or self.vegetation is not None else 2)
         for result in results:
@@ -99,7 +100,7 @@ class MaskPlan(WindowPlan):
         return np.stack([cv2.resize(s, size, interpolation=cv2.INTER_AREA) for s in scores])
 
     def _write_rasters(
-        self, mosaic: Mosaic, canvas: Canvas, scratch: Scratch, progress: Progress
+        self, mosaic: Mosaic, canvas: Canvas, scratch: Spool, progress: Progress
     ) -> None:
         left, top = np.floor(mosaic.footprints[:, :2].min(axis=0) + 1e-3).astype(int).tolist()
         place = mosaic.transform @ Affine.translation(left, top)
@@ -114,3 +115,10 @@ class MaskPlan(WindowPlan):
                     write(x - left, y - top, labels, percent)
 
             map_threads(copy, canvas.tiles(TILE, (left, top)), "Writing the rasters", progress)
+
+
+def plan_masks(
+    mosaic: Mosaic, model: Model, threshold: float, crowns: CrownOptions | None = None
+) -> MaskPlan:
+    """Plan a mask model's survey. Without `crowns`, the trees are looked for in the imagery."""
+    return MaskPlan.fit(mosaic, model.card, threshold, crowns or CrownOptions(), fixed_size(model))

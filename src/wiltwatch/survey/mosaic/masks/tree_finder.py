@@ -25,7 +25,7 @@ _SAMPLED_TILES, _MOST_CLOSED, _MOST_COVER = 5, 0.25, 0.8
 
 @dataclass(frozen=True, eq=False)
 class TreeFinder:
-    """Sizes are in pixels."""
+    """Finds the crowns in the stitched planes of a mask survey. Sizes are in pixels."""
 
     canvas: Canvas
     source: Source

@@ -13,6 +13,7 @@ import shapely
 from affine import Affine
 
 from wiltwatch.core.progress import Progress
+from wiltwatch.core.spool import Spool
 from wiltwatch.core.threads import WARNING_FILTERS, map_threads
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.boxes import Window
@@ -21,7 +22,7 @@ from wiltwatch.inference.card import Card
 from wiltwatch.inference.masks import DISEASED_SHARE, crown_score
 from wiltwatch.store.records import Plants
 from wiltwatch.survey.common.resolution import zoom
-from wiltwatch.survey.common.scratch import Scratch, StoredPictures
+from wiltwatch.survey.common.stored_pictures import StoredPictures
 from wiltwatch.survey.common.thumbnails import CROWN_PICTURE, crown_picture, crown_square
 from wiltwatch.survey.mosaic.canvas import EMPTY, Canvas
 from wiltwatch.survey.mosaic.masks.crowns import Crown
@@ -56,7 +57,7 @@ class GivenCrowns:
 
 @dataclass(frozen=True, eq=False)
 class CrownOptions:
-    """What the user has said about the trees."""
+    """The user's settings for finding and judging crowns."""
 
     given: GivenCrowns | None = None
     width: float | None = None
@@ -67,7 +68,7 @@ class CrownOptions:
 
 
 class TreeJudge:
-    """Works tile by tile. A tile gives outlines and a table, with a row for each tree.
+    """Gives each tree a verdict, tile by tile, as outlines and a table with a row for each.
 
     The columns are score, share, class, verdict, and then a row of `StoredPictures`.
     """
@@ -76,7 +77,7 @@ class TreeJudge:
         self,
         mosaic: Mosaic,
         canvas: Canvas,
-        scratch: Scratch,
+        scratch: Spool,
         card: Card,
         threshold: float,
         options: CrownOptions,
