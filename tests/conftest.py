@@ -14,3 +14,9 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def messages_as_written(monkeypatch):
+    """Let tests match a message as the source has it. test_errors.py checks Python's wording."""
+    monkeypatch.setattr("wiltwatch.errors._in_shell", True)

@@ -28,7 +28,7 @@ from wiltwatch.cli import (
     watch,
 )
 from wiltwatch.cli.dataset import commands as dataset
-from wiltwatch.errors import WiltwatchError
+from wiltwatch.errors import WiltwatchError, speak_to_shell
 
 app = typer.Typer(
     help="Find diseased plants in imagery, and tell a field crew where to go.",
@@ -74,6 +74,7 @@ def main() -> None:
     # Being told to stop unwinds as Ctrl-C does, so that staged outputs are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    speak_to_shell()
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         app(prog_name="wiltwatch")

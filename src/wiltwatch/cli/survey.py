@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 def survey(
     imagery: Annotated[
         list[str],
-        Argument(help="Orthomosaics, scenes or photos, their folders, or GeoTIFFs' addresses."),
+        Argument(help="Orthomosaics, scenes or photos, their folders, or URLs of GeoTIFFs."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     model: ModelOption = None,
@@ -51,7 +51,8 @@ def survey(
         float | None,
         Option(
             metavar="METRES",
-            help="The pixel size of the model's training pictures, if its card lacks it or errs.",
+            help="The pixel size of the model's training pictures, not of your imagery. "
+            "Give it only if the model's card has none or a wrong one.",
         ),
     ] = None,
     bands: BandNames = None,
@@ -116,12 +117,12 @@ def survey(
     """
     from wiltwatch.api.survey import run_survey
 
-    said = (crowns, crown, crown_id, crowns_layer, crowns_crs, diseased_share)
+    crown_options = (crowns, crown, crown_id, crowns_layer, crowns_crs, diseased_share)
     settings = None
-    if regions or any(value is not None for value in said):
+    if regions or any(value is not None for value in crown_options):
         from wiltwatch.field.crown_file import CrownSettings
 
-        settings = CrownSettings(*said, regions)
+        settings = CrownSettings(*crown_options, regions)
     with progress_bar() as progress:
         summary = run_survey(
             imagery,

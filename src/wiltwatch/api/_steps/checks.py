@@ -29,6 +29,7 @@ def missing_extra(name: str) -> str:
     missing = [module for module in EXTRAS[name][1] if find_spec(module) is None]
     if not missing:
         return ""
-    from wiltwatch.core.extras import install_command
-
-    return f"{', '.join(missing)}. Install the {name} extra: {install_command(name)}"
+    return (
+        f"{', '.join(missing)}. Install the {name} extra: in the folder of wiltwatch's source, run "
+        f'python -m pip install ".[{name}]"'
+    )

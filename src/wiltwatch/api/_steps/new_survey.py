@@ -1,5 +1,6 @@
 """What every job that makes a survey does with its findings."""
 
+import html
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from wiltwatch.store.survey import open_survey
 from wiltwatch.survey.common.findings import Findings
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from wiltwatch.field.area_file import AreaFile
 
 
@@ -39,6 +42,16 @@ class SurveySummary:
     rasters: list[Path] = field(default_factory=list)
     unreadable_hectares: float = 0.0
     """The ground under damaged blocks of the imagery, which was not searched."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the listed trees over the imagery, on these Matplotlib axes or on new ones."""
+        with open_survey(self.folder) as survey:
+            return survey.plot(ax)
+
+    def _repr_html_(self) -> str:
+        lines = [f"{self.folder}: {self.trees:,} listed on {self.hectares:,.2f} ha"]
+        lines += [f"{name}: {count:,}" for name, count in self.by_class.items()]
+        return "<br>".join(map(html.escape, [*lines, *self.notes]))
 
 
 def write_survey(
@@ -64,11 +77,9 @@ def write_survey(
         if areas:
             survey.set_areas(areas)
         write_views(survey, staged, folder.resolve().name)
-        counts = Counter(name for (name,) in survey.query("SELECT class FROM trees"))
+        counts = Counter(survey.class_counts())
         verdicts = Counter(found.measures["verdict"] if survey.of_whole_crowns else ())
-        suspect = None
-        if survey.of_patches:
-            ((suspect,),) = survey.query("SELECT round(total(hectares), 4) FROM trees")
+        suspect = survey.suspect_hectares() if survey.of_patches else None
     return SurveySummary(
         folder,
         counts.total(),

@@ -89,7 +89,7 @@ def do_run(job: Job, windows: list[Window]) -> list[Done] | str:
             order += sorted(set(windows) - set(order))
             return [do_window(mosaic, engine, plan, window) for window in order]
     except WiltwatchError as error:
-        return str(error)
+        return error.args[0]  # as written, since the client knows who will read it
 
 
 def _check_files(mosaic: Mosaic, windows: list[Window]) -> None:
