@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
@@ -12,7 +12,9 @@ import numpy as np
 from wiltwatch.geo.boxes import Detections, Window, areas, centres, paste
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.decode import suppress
-from wiltwatch.inference.engine import Engine
+
+if TYPE_CHECKING:
+    from wiltwatch.inference.engine import Engine
 
 WINDOW = 1024
 MIN_MARGIN = 48
@@ -78,7 +80,7 @@ def round_up(length: float, multiple: int) -> int:
 
 
 def detect_picture(
-    engine: Engine, card: Card, pixels: np.ndarray, size: tuple[int, int]
+    engine: "Engine", card: Card, pixels: np.ndarray, size: tuple[int, int]
 ) -> Detections:
     """Find plants in pixels at the network's scale; boxes are for a picture of `size` (x, y)."""
     height, width = pixels.shape[:2]
@@ -95,7 +97,7 @@ def detect_picture(
 
 
 def segment_picture(
-    engine: Engine, card: Card, pixels: np.ndarray, size: tuple[int, int]
+    engine: "Engine", card: Card, pixels: np.ndarray, size: tuple[int, int]
 ) -> np.ndarray:
     """Return (classes, height, width) probabilities for a picture of `size` (x, y)."""
     height, width = pixels.shape[:2]
