@@ -152,13 +152,13 @@ def gaofen_pixel(lon, lat, height, side):
     return side / 2 * (1 + right), side / 2 * (1 - 0.17 * east - 0.98 * north)
 
 
-def gaofen(parent, bands, pan=None, pan_error=0):
+def gaofen(parent, bands, pan=None, pan_error=0, name=GAOFEN, kinds=("MSS1", "PAN1"), east=0):
     """`pan_error` is how many pixels too far left the panchromatic RPCs put the ground."""
-    (folder := parent / GAOFEN).mkdir(parents=True)
-    for kind, pixels, error in (("MSS1", bands, 0), ("PAN1", pan, pan_error)):
+    (folder := parent / name).mkdir(parents=True, exist_ok=True)
+    for kind, pixels, error in zip(kinds, (bands, pan), (0, pan_error), strict=True):
         if pixels is None:
             continue
-        stem, half = folder / f"{GAOFEN}-{kind}", len(pixels) / 2
+        stem, half = folder / f"{name}-{kind}", len(pixels) / 2
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             shape = pixels.shape[1], pixels.shape[0], pixels.shape[2]
@@ -169,7 +169,7 @@ def gaofen(parent, bands, pan=None, pan_error=0):
         values |= {
             "sampOffset": half - 0.5 - error,
             "latOffset": CENTRE[1],
-            "longOffset": CENTRE[0],
+            "longOffset": CENTRE[0] + east,
         }
         values |= {"heightOffset": HEIGHT, "lineScale": half, "sampScale": half}
         values |= {"latScale": 0.0015, "longScale": 0.002, "heightScale": 500}

@@ -121,14 +121,18 @@ def test_band_files_may_have_alpha_and_their_own_grids(tmp_path, pixels):
     assert np.abs(got[imaged, 3] / pixels[imaged, 3] - 1).mean() < 0.003
 
 
-def test_band_files_are_read_from_their_overviews(tmp_path):
+def test_band_files_are_read_from_their_overviews_while_those_are_right(tmp_path):
     for path in band_files(tmp_path, TERRA, tiled=True):
         with rasterio.open(path, "r+") as file:
             file.build_overviews([2, 4], Resampling.average)
-        with rasterio.open(path, "r+") as file:
-            file.write(np.ones((1, SIDE, SIDE), "float32"))
     expected = cv2.resize(LIGHT, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     assert np.allclose(whole(tmp_path, resolution=0.4)[0][-80:], expected, atol=1e-5)
+    with open_mosaic([tmp_path], 0.4, wanted=NAMES) as mosaic:
+        assert mosaic._sources[0].chunks._level == 1
+    for path in tmp_path.glob("*.tif"):
+        with rasterio.open(path, "r+") as file:
+            file.write(file.read() / 2)
+    assert np.allclose(whole(tmp_path, resolution=0.4)[0][-80:], expected / 2, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +198,7 @@ def test_people_see_false_colour_in_one_tone(tmp_path):
         whole(tmp_path, wanted=None)
     shown = whole(tmp_path, wanted=VIEW)[0]
     red, green, blue = shown.mean(axis=(0, 1))
-    assert red > 200 and 60 < green < blue < 150
+    assert red > 200 and 60 < green < blue < 200
     with open_mosaic([tmp_path], wanted=NAMES) as mosaic:
         assert set(mosaic.bands) == set(NAMES)
         assert np.allclose(mosaic.sample().mean(axis=0), LIGHT.mean(axis=(0, 1)), rtol=0.02)

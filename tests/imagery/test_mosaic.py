@@ -143,16 +143,6 @@ def test_several_files_join_without_a_seam(tmp_path, overlap):
         assert np.abs(got.astype(int) - expected)[middle].max() < 25
 
 
-def test_overviews_are_read_in_place_of_the_full_image(tmp_path):
-    path = write(tmp_path / "a.tif", GROUND, placed(0.05), tiled=True)
-    with rasterio.open(path, "r+") as file:
-        file.build_overviews([2, 4, 8], Resampling.average)
-    with rasterio.open(path, "r+") as file:
-        file.write(np.full((3, SIDE, SIDE), 9, np.uint8))
-    expected = GROUND.reshape(SIDE // 4, 4, SIDE // 4, 4, 3).mean(axis=(1, 3))
-    assert np.abs(whole(path)[0] - expected).max() < 2
-
-
 @pytest.mark.parametrize("tiled", [True, False])
 def test_scheduled_windows_decode_each_chunk_once(tmp_path, monkeypatch, tiled):
     reads, read = Counter(), Chunks.read

@@ -12,13 +12,15 @@ import rasterio
 
 from wiltwatch.core.files import as_paths, require_new_file, staged_folder
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.text import name_some
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.cog.writer import RasterGrid, write_cog
+from wiltwatch.imagery.io.folders import describe_choice
 from wiltwatch.imagery.mosaic import calculator
 from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Files
 from wiltwatch.imagery.mosaic.discover import gather_one
-from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES, Raster, find_rasters
+from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES, Raster, caveat_notes, find_rasters
 
 Imagery = str | Path | Sequence[str | Path]
 COMPOSITES = {
@@ -150,7 +152,9 @@ def _opened(
         require_new_file(output, overwrite, (part.path for part in raster.parts or [raster]))
         if raster.transform.is_identity and len(raster.parts or [raster]) == len(raster.bands):
             _refuse_raw(raster.path)
-        yield raster, files, _left_out(unused)
+        used = [part.path for part in raster.parts or [raster]]
+        notes = describe_choice(as_paths(imagery), used, unused)
+        yield raster, files, [*notes, *_left_out(unused), *caveat_notes([raster])]
 
 
 def _stack_captures(
@@ -228,5 +232,4 @@ def _split(names: str | Sequence[str]) -> list[str]:
 
 
 def _left_out(paths: list[Path]) -> list[str]:
-    more = f" and {len(paths) - 6:,} more" if len(paths) > 6 else ""
-    return [f"Not used: {', '.join(path.name for path in paths[:6])}{more}."] if paths else []
+    return [f"Not used: {name_some([path.name for path in paths], 6)}."] if paths else []

@@ -170,7 +170,7 @@ def _write_photos(path: Path, flight: "RefinedFlight") -> None:
 
 def _is_georeferenced(path: Path) -> bool:
     with suppress(RasterioError, WiltwatchError), open_quietly(source_of(path)) as file:
-        return not file.transform.is_identity
+        return not file.transform.is_identity or bool(file.rpcs)
     return False
 
 

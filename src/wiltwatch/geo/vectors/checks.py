@@ -9,7 +9,8 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from wiltwatch.core.limits import ZIP_DAMAGE, check_archive, check_xml
+from wiltwatch.core.limits import ZIP_DAMAGE, check_archive
+from wiltwatch.core.xml import check_xml
 from wiltwatch.errors import WiltwatchError
 
 _POINTER = re.compile(

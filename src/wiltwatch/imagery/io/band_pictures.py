@@ -11,9 +11,10 @@ from rasterio.io import DatasetReader
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.opening import off_the_map
+from wiltwatch.imagery.io.valid import has_data
 from wiltwatch.imagery.spectral.names import find_bands, name_bands, view_bands
 from wiltwatch.imagery.spectral.scaling import imaged_values
-from wiltwatch.imagery.spectral.tone import Tone
+from wiltwatch.imagery.spectral.tone import Tone, textured_values
 
 MAX_VALUES = 2**29
 
@@ -33,7 +34,10 @@ def read_view(file: DatasetReader) -> np.ndarray:
 
 def to_colours(pixels: np.ndarray) -> np.ndarray:
     """Give three bands of any depth the tone of an 8-bit picture."""
-    return pixels if pixels.dtype == np.uint8 else Tone.fit(imaged_values(pixels)).to_bytes(pixels)
+    if pixels.dtype == np.uint8:
+        return pixels
+    values = textured_values(pixels)
+    return Tone.fit(values if len(values) else imaged_values(pixels)).to_bytes(pixels)
 
 
 @contextmanager
@@ -58,14 +62,12 @@ def open_tiff(path: Path) -> Iterator[DatasetReader]:
 
 def _read(file: DatasetReader, places: list[int]) -> np.ndarray:
     """Apply the file's scale and offset, and make nodata 0. Plain 8 and 16 bits stay so."""
-    pixels = np.ascontiguousarray(file.read([p + 1 for p in places]).transpose(1, 2, 0))
-    nodata = file.nodatavals[places[0]]
-    with np.errstate(over="ignore"):
-        empty = (pixels == nodata).all(axis=2) if nodata is not None else None
+    planes = file.read([place + 1 for place in places])
+    imaged = has_data(planes, file.nodatavals[places[0]])
+    pixels = np.ascontiguousarray(planes.transpose(1, 2, 0))
     scales, offsets = (np.array(own, np.float32)[places] for own in (file.scales, file.offsets))
     if pixels.dtype not in (np.uint8, np.uint16) or (scales != 1).any() or offsets.any():
+        pixels[~imaged] = 0  # nodata may be too large for 32 bits
         pixels = pixels.astype(np.float32) * scales + offsets
-        pixels[~np.isfinite(pixels).all(axis=2)] = 0
-    if empty is not None:
-        pixels[empty] = 0
+    pixels[~imaged] = 0
     return pixels

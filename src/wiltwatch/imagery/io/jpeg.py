@@ -10,7 +10,9 @@ def to_jpeg(
     pixels: np.ndarray, quality: int = 85, *, bgr: bool = False, full_colour: bool = False
 ) -> bytes:
     """`full_colour` keeps each pixel's own colour, where four would share one."""
-    options = (cv2.IMWRITE_JPEG_QUALITY, quality, *_FULL_COLOUR * full_colour)
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+    if full_colour:
+        options += _FULL_COLOUR
     pixels = pixels if bgr else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", pixels, options)[1].tobytes()
 

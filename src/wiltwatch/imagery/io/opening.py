@@ -168,9 +168,9 @@ def _follow(named: Path, path: Path, seen: set[Path], depth: int) -> None:
         inner = _vrt_sources(path) if virtual else []
         if depth and not virtual:
             _open(str(path.absolute()), _SIGNED).close()
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError) as error:
         # A source's name may be a signed address.
-        what = f"refers to {path.name.partition('?')[0]}, which " * bool(depth)
+        what = f"refers to {path.name.partition('?')[0]}, which " if depth else ""
         raise WiltwatchError(
             f"{named} {what}cannot be read as imagery ({error}). Name the GeoTIFFs themselves, "
             "or their addresses."
@@ -181,12 +181,12 @@ def _follow(named: Path, path: Path, seen: set[Path], depth: int) -> None:
 
 
 def _vrt_sources(path: Path) -> list[Path]:
-    from xml.etree.ElementTree import fromstring
+    from wiltwatch.core.xml import parse_xml
 
     if path.stat().st_size > MAX_VRT_BYTES or b"<!DOCTYPE" in (text := path.read_bytes()):
         raise ValueError(f"it is over {MAX_VRT_BYTES >> 20} MB, or no plain VRT")
     sources = []
-    for element in fromstring(text).iter():
+    for element in parse_xml(text).iter():
         own = {key.lower(): value for key, value in element.attrib.items()}
         label = own.get("key") or own.get("name") or ""
         folder = path.parent if own.get("relativetovrt", "0") != "0" else Path()

@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply
+from wiltwatch.imagery.io import vrt
+from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.mosaic.raster import Band, Raster
 from wiltwatch.imagery.spectral.names import ALPHA, NOT_LIGHT, band_in_name, known_band
-
-_GDAL_TYPES = {"uint8": "Byte"}
 
 
 def group_band_files(rasters: Sequence[Raster]) -> list[list[Raster]]:
@@ -52,24 +52,24 @@ def join(parts: Sequence[Raster]) -> Raster:
     if not plain and (len(marks) > 1 or nodata is None):
         nodata = float("nan") if np.dtype(dtype).kind == "f" else 0
     held += cut_outs[:1]
-    root = Element("VRTDataset", rasterXSize=str(main.width), rasterYSize=str(main.height))
-    SubElement(root, "GeoTransform").text = ",".join(map(str, main.transform.to_gdal()))
+    root = vrt.new_dataset(RasterGrid(main.width, main.height, None, main.transform))
+    layout = {"dataType": vrt.gdal_type(dtype), "blockXSize": 512, "blockYSize": 512}
     for number, (part, band, _) in enumerate(held, 1):
-        into = SubElement(root, "VRTRasterBand", band=str(number))
-        into.set("dataType", _GDAL_TYPES.get(dtype, dtype))
-        into.attrib |= {"blockXSize": "512", "blockYSize": "512"}
+        into = vrt.add(root, "VRTRasterBand", band=number, **layout)
         if nodata is not None:
-            SubElement(into, "NoDataValue").text = repr(nodata)
+            vrt.add(into, "NoDataValue", nodata)
         _draw(into, part, band, main, plain)
     overviews = tuple(f for f in main.overviews if all(f in part.overviews for part in parts))
     if overviews:
-        SubElement(root, "OverviewList").text = " ".join(map(str, overviews))
+        vrt.add(root, "OverviewList", " ".join(map(str, overviews)))
     return replace(
         main,
         path=parts[0].path,
         source=tostring(root, "unicode"),
         bands=tuple(replace(b, dtype=dtype, nodata=nodata, masked=False) for *_, b in held),
         overviews=overviews,
+        in_order=any(part.in_order for part in parts),
+        caveats=tuple(dict.fromkeys(text for part in parts for text in part.caveats)),
         parts=tuple(parts),
     )
 
@@ -108,15 +108,10 @@ def _corners(part: Raster, main: Raster) -> np.ndarray:
 
 
 def _draw(into: Element, part: Raster, band: int, main: Raster, plain: bool) -> None:
-    source = SubElement(into, "SimpleSource" if plain else "ComplexSource")
-    SubElement(source, "SourceFilename", shared="0").text = part.source  # one for each thread
-    SubElement(source, "SourceBand").text = str(band)
     low, high = _corners(part, main)
-    rectangles = {"SrcRect": (0, 0, part.width, part.height), "DstRect": (*low, *(high - low))}
-    for tag, numbers in rectangles.items():
-        keys = ("xOff", "yOff", "xSize", "ySize")
-        SubElement(source, tag, dict(zip(keys, map(str, numbers), strict=True)))
+    kind, size = "SimpleSource" if plain else "ComplexSource", (part.width, part.height)
+    source = vrt.add_source(into, kind, part.source, band, size, (*low, *(high - low)))
     if _grid(part) != _grid(main):
         source.set("resampling", "bilinear")
     if not plain:
-        SubElement(source, "UseMaskBand").text = "true"
+        vrt.add(source, "UseMaskBand", "true")

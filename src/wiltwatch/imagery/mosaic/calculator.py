@@ -12,14 +12,14 @@ from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.cog.writer import Cog, RasterGrid, write_cog
 from wiltwatch.imagery.io.opening import open_quietly
+from wiltwatch.imagery.io.valid import has_data
 from wiltwatch.imagery.mosaic.chunks.decode import Files
-from wiltwatch.imagery.mosaic.chunks.multiband import DeepChunks, is_nodata
+from wiltwatch.imagery.mosaic.chunks.multiband import DeepChunks
 from wiltwatch.imagery.mosaic.raster import RANGES, Raster
 from wiltwatch.imagery.spectral.indices import find_indices
 from wiltwatch.imagery.spectral.names import ALPHA, NOT_LIGHT, RGB, band_name, known_band
+from wiltwatch.imagery.spectral.white import is_reflectance
 
-_BRIGHTEST = 2.0
-"""Values whose 90th percentile is above this are not reflectance from 0 to 1."""
 _STRETCH = (2, 98)
 _SAMPLED_CHUNKS = 24
 
@@ -70,13 +70,13 @@ class Formulas:
             return 255
         light = [band not in NOT_LIGHT for band in self._bands]
         values = self.chunks.sample(_SAMPLED_CHUNKS // 3)[:, light]
-        if not values.size or (top := np.percentile(values, 90)) <= _BRIGHTEST:
+        if is_reflectance(values):
             return 1
         if strict := next((index for index in bound if index.degree is None), None):
             raise WiltwatchError(
                 f"{strict.name} needs reflectance from 0 to 1, but {raster.path} holds values of "
-                f"{top:,.0f} and more. Say which value is a reflectance of 1, as in --full-scale "
-                "10000, or export it as reflectance."
+                f"{np.percentile(values, 90):,.0f} and more. Say which value is a reflectance of "
+                "1, as in --full-scale 10000, or export it as reflectance."
             )
         names = ", ".join(index.name for index in bound)
         self.notes.append(f"{names}: in the imagery's own counts; --full-scale gives reflectance.")
@@ -110,8 +110,7 @@ def write_indices(formulas: Formulas, path: Path, progress: Progress) -> None:
 
     def compute(column: int, row: int) -> tuple[np.ndarray, np.ndarray]:
         planes, imaged = chunks.stored(column, row)
-        if nodata is not None and not np.isnan(nodata):
-            imaged &= ~is_nodata(planes, nodata).any(axis=0)
+        imaged &= has_data(planes, nodata, any_band=True)
         values = np.stack(formulas.compute(chunks.scaled(planes, "float32")), dtype=np.float32)
         np.copyto(values, np.nan, where=np.isinf(values))
         return values, imaged

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.crs import reproject
+from wiltwatch.geo.crs import metric_crs, reproject
 from wiltwatch.imagery.mosaic.band_files import are_distinct, group_band_files, join
 from wiltwatch.imagery.mosaic.raster import Raster, find_rasters, read_header
 from wiltwatch.imagery.spectral.names import (
@@ -134,6 +134,8 @@ def _best(rasters: list[Raster], ranks: list[int]) -> list[Raster]:
 
     kept: list[Raster] = []
     better, crs = shapely.Polygon(), rasters[0].crs
+    if crs:
+        crs = metric_crs(crs, rasters[0].outline().mean(axis=0))
     for rank in sorted(set(ranks), reverse=True):
         alike = [raster for raster, own in zip(rasters, ranks, strict=True) if own == rank]
         edges = [

@@ -1,6 +1,8 @@
 """What a raster file holds: where it lies, which band is which, and what marks empty ground."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +18,7 @@ from rasterio.io import DatasetReader
 from wiltwatch.core.addresses import Address
 from wiltwatch.core.files import stamp
 from wiltwatch.core.limits import check_size
+from wiltwatch.core.text import name_some
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply, around
 from wiltwatch.geo.crs import WGS84, parse_crs, reproject
@@ -26,8 +29,24 @@ from wiltwatch.imagery.io.opening import (
     source_of,
     version_of,
 )
-from wiltwatch.imagery.satellite.detect import ARCHIVE, find_products, is_product, product_source
-from wiltwatch.imagery.spectral.names import ALPHA, RGB, VIEW, find_bands, name_bands, view_bands
+from wiltwatch.imagery.satellite.detect import (
+    ARCHIVE,
+    CAVEATS,
+    band_file,
+    find_products,
+    is_product,
+    product_source,
+)
+from wiltwatch.imagery.spectral.names import (
+    ALPHA,
+    RGB,
+    SENTINEL_BANDS,
+    VIEW,
+    band_name,
+    find_bands,
+    name_bands,
+    view_bands,
+)
 
 RASTER_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".img"})
 RANGES = "FALSE_COLOUR_RANGES"
@@ -38,6 +57,7 @@ _PROJECTS = ("map", "4_index/reflectance", "3_dsm_ortho/2_mosaic", "odm_orthopho
 """Where DJI Terra, Pix4D and OpenDroneMap put their mosaics, within a project's folder."""
 _OF_PRODUCTS = RASTER_SUFFIXES | {".xml", ".txt", ".json", ".rpb"}
 _ODM_MOSAIC = "odm_orthophoto.tif"
+_HUGE_STRIP_PIXELS = 2**22
 
 
 @dataclass(frozen=True)
@@ -82,7 +102,13 @@ class Raster:
     product: Path | None = None
     """Its absolute path, if it is one."""
     terrain: Path | None = None
-    """The heights that put a product on the map."""
+    """The heights that put a scene on the map."""
+    lossy: bool = False
+    """Whether it was compressed in a way that changes values."""
+    in_order: bool = False
+    """Whether it can be decoded only from its first row on, or in huge strips."""
+    caveats: tuple[str, ...] = ()
+    """What the user should know, each as the rest of a sentence that starts with its name."""
 
     def source_here(self) -> str:
         """Return `source` for this process, which may not be the one that described a product."""
@@ -138,6 +164,15 @@ class Raster:
         return apply(self.transform, around(self.width, self.height, 9))
 
 
+def caveat_notes(rasters: Sequence[Raster]) -> list[str]:
+    """Return a sentence for each caveat, naming the rasters that have it."""
+    names = defaultdict(list)
+    for raster in rasters:
+        for caveat in raster.caveats:
+            names[caveat].append(raster.path.absolute().name)
+    return [f"{name_some(own)} {caveat}." for caveat, own in names.items()]
+
+
 def find_rasters(inputs: Sequence[Path]) -> list[Path]:
     """Return each file or product once, with every other folder replaced by those in it."""
     paths = []
@@ -162,33 +197,56 @@ def read_header(
     terrain: Path | None = None,
     placed: bool = True,
 ) -> Raster:
-    """`bands` names all its bands; `crs` serves a file that has none, if it must be `placed`."""
-    product = path.absolute() if not isinstance(path, Address) and is_product(path) else None
-    terrain = terrain.absolute() if terrain and product else None
+    """Describe a file or a product.
+
+    `bands` names all its bands. If it must be `placed`, `crs` serves a file that has none, and a
+    scene with RPCs is put on a map grid, as it always is with `terrain`.
+    """
+    delivered = not isinstance(path, Address) and (is_product(path) or band_file(path))
+    product, terrain = path.absolute() if delivered else None, terrain and terrain.absolute()
     source = product_source(product, terrain) if product else source_of(path)
     try:
-        with gdal_settings(source), open_quietly(source) as file:
-            if not 0 < file.count <= MAX_BANDS or "complex" in file.dtypes[0]:
-                raise WiltwatchError(
-                    f"{path} must have 1 to {MAX_BANDS} bands of real numbers. Export the bands "
-                    "that you need as a GeoTIFF."
-                )
-            if file.width * file.height > MAX_FILE_PIXELS:
-                raise WiltwatchError(
-                    f"{path} has more than {MAX_FILE_PIXELS:,} pixels. Cut it into parts."
-                )
-            place = file.crs or CRS()
-            if placed or (_sidecar(file).is_file() and not file.transform.is_identity):
-                place = _crs(path, file, crs)
+        with gdal_settings(source), ExitStack() as stack:
+            file = stack.enter_context(open_quietly(source))
+            _check_header(path, file)
             masked = (flags in ([], [MaskFlags.per_dataset]) for flags in file.mask_flag_enums)
+            names, lossy = name_bands(path, file, bands), _is_lossy(file)
+            version = _product_version(product, terrain) if product else version_of(file)
+            caveats = [*file.tags(ns=CAVEATS).values()] if product else []
+            if product and bands:
+                _check_product_names(path, file, bands)
+            if file.transform.is_identity and file.rpcs and (placed or terrain):
+                from wiltwatch.imagery.satellite.rpc import LEVEL_GROUND, mapped_source
+
+                source = mapped_source(file, terrain)
+                file = stack.enter_context(open_quietly(source))
+                masked = (False for _ in names)
+                version += (stamp(terrain),) if terrain else ()
+                caveats += [] if terrain else [LEVEL_GROUND]
+            elif terrain and not product:
+                caveats.append("already lies on a map, so --terrain was not used")
+            place = file.crs or CRS()
+            if placed or (not (place or file.transform.is_identity) and _sidecar(file).is_file()):
+                place = _crs(path, file, crs)
             facts = (file.dtypes, file.nodatavals, masked, file.scales, file.offsets)
-            own = tuple(map(Band, name_bands(path, file, bands), *facts))
-            grid = (file.transform, file.width, file.height, file.block_shapes[0][::-1])
             return Raster(
-                path, source, place, *grid, tuple(file.overviews(1)), own, RANGES in file.tags(),
-                version=_product_version(product, terrain) if product else version_of(file),
-                product=product, terrain=terrain,
-            )  # fmt: skip
+                path,
+                source,
+                place,
+                file.transform,
+                file.width,
+                file.height,
+                block=file.block_shapes[0][::-1],
+                overviews=tuple(file.overviews(1)),
+                bands=tuple(map(Band, names, *facts)),
+                false_colour=RANGES in file.tags(),
+                version=version,
+                product=product,
+                terrain=terrain,
+                lossy=lossy,
+                in_order=_decodes_in_order(file),
+                caveats=tuple(caveats),
+            )
     except RasterioIOError as error:
         cure = "Check the address" if isinstance(path, Address) else "Export it again as a GeoTIFF"
         raise WiltwatchError(
@@ -196,8 +254,51 @@ def read_header(
         ) from None
 
 
+def _check_header(path: Path, file: DatasetReader) -> None:
+    if not 0 < file.count <= MAX_BANDS or "complex" in file.dtypes[0]:
+        raise WiltwatchError(
+            f"{path} must have 1 to {MAX_BANDS} bands of real numbers. Export the bands that you "
+            "need as a GeoTIFF."
+        )
+    if file.width * file.height > MAX_FILE_PIXELS:
+        raise WiltwatchError(f"{path} has more than {MAX_FILE_PIXELS:,} pixels. Cut it into parts.")
+
+
+def _check_product_names(path: Path, file: DatasetReader, bands: Sequence[str]) -> None:
+    for given, own in zip(map(band_name, bands), file.descriptions, strict=False):
+        if given != own and given in SENTINEL_BANDS.values() and file.count == 1:
+            raise WiltwatchError(
+                f"--bands calls {path} {given}, but on this satellite it is {own}. Leave --bands "
+                "out, or give the file of the band that you mean."
+            )
+
+
+def _is_lossy(file: DatasetReader) -> bool:
+    structure = file.tags(ns="IMAGE_STRUCTURE")
+    if structure.get("COMPRESSION_REVERSIBILITY") == "LOSSLESS":
+        return False
+    codec = structure.get("COMPRESSION", "")
+    # These drivers do not always say how the pixels behind them were compressed.
+    unsure = file.driver in ("JPEG", "JP2OpenJPEG", "WEBP", "GPKG", "VRT")
+    return unsure or any(name in codec for name in ("JPEG", "WEBP", "JXL"))
+
+
+def _decodes_in_order(file: DatasetReader) -> bool:
+    rows, columns = file.block_shapes[0]
+    if file.width * file.height < _HUGE_STRIP_PIXELS // 4 or columns != file.width:
+        return False
+    if file.driver != "GTiff":
+        return file.driver in ("PNG", "JPEG")
+    # GDAL shows a single compressed strip as blocks of one row, of which only the first is stored.
+    stored_rows = range(1, file.height, max(1, file.height // 8))
+    split = rows == 1 and not any(
+        file.get_tag_item(f"BLOCK_OFFSET_0_{row}", "TIFF", 1) for row in stored_rows
+    )
+    return split or rows * columns >= _HUGE_STRIP_PIXELS
+
+
 def _product_version(path: Path, terrain: Path | None) -> tuple[Any, ...]:
-    """A metadata file stands for the images around it."""
+    """Stamp all of a product's files, also where only one of them was named."""
     if ARCHIVE.fullmatch(path.name):
         files = [path]
     else:

@@ -14,15 +14,17 @@ import rasterio
 from affine import Affine
 from rasterio.crs import CRS
 
+from wiltwatch.core.text import name_some
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.boxes import Window
 from wiltwatch.geo.crs import metric_crs, reproject
+from wiltwatch.imagery.io.folders import describe_choice
 from wiltwatch.imagery.mosaic.chunks import multiband
 from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Chunks, Files
 from wiltwatch.imagery.mosaic.damage import Lost
 from wiltwatch.imagery.mosaic.discover import gather
-from wiltwatch.imagery.mosaic.raster import Raster
+from wiltwatch.imagery.mosaic.raster import Raster, caveat_notes
 from wiltwatch.imagery.mosaic.warp import Source
 from wiltwatch.imagery.spectral.names import ALPHA, VIEW, view_bands
 from wiltwatch.imagery.spectral.tone import Tone
@@ -35,7 +37,7 @@ same ground in the same cells however the imagery was cropped or split."""
 MAX_SHRINK = 500
 MAX_ENLARGE = 2.0
 MAX_SPAN_METRES = 2_000_000
-_TONE_CHUNKS = 24
+_SAMPLED_CHUNKS = 24
 
 
 class Mosaic:
@@ -53,6 +55,7 @@ class Mosaic:
         resolution: float | None,
         files: Files,
         full_depth: bool = False,
+        for_model: bool = True,
     ) -> None:
         self.rasters, self._deep, self.files = rasters, full_depth, files
         everywhere = set.intersection(*(set(raster.names) for raster in rasters)) - {"", ALPHA}
@@ -74,13 +77,17 @@ class Mosaic:
         self.width, self.height = np.ceil(edge.max(axis=0) - origin).astype(int).tolist()
         kind = multiband.DeepChunks if full_depth else Chunks
         self._sources = [
-            Source(kind(raster, self._shrink(raster, pixel), files), self.crs, self.transform)
+            Source(
+                kind(raster, self._shrink(raster, pixel), files, for_model),
+                self.crs,
+                self.transform,
+            )
             for raster, pixel in zip(rasters, pixels, strict=True)
         ]
         self.footprints = np.array([source.bounds for source in self._sources])
         """The (left, top, right, bottom) of each raster, in pixels of the grid."""
-        if not full_depth:
-            _fit_tones([source.chunks for source in self._sources])
+        self.notes = _notes([source.chunks for source in self._sources])
+        """What the user should know about how the files were chosen and read."""
 
     def __getstate__(self) -> dict[str, Any]:
         self.version()  # settles the tone, which is all that needs the sample
@@ -88,8 +95,7 @@ class Mosaic:
 
     def version(self) -> tuple[Any, ...]:
         """Return all that decides a window's pixels, apart from the rasters under it."""
-        tones = [self._tone] if self._deep else [source.chunks.tone for source in self._sources]
-        return self.crs.to_wkt(), self.transform[:6], self._deep, sorted(set(map(repr, tones)))
+        return self.crs.to_wkt(), self.transform[:6], repr(self._tone) if self._deep else None
 
     def version_under(self, window: Window) -> list[bytes]:
         """Return what changes if the rasters under a window do, or the way that they are read."""
@@ -210,9 +216,10 @@ def open_mosaic(
     cannot be decoded are empty ground, and `Mosaic.lost` tells of them.
     """
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(Files(tolerant)) as files:
-        rasters = gather(paths, bands, crs, wanted, terrain)
-        mosaic = Mosaic(rasters, resolution, files, bool(wanted) and wanted != VIEW)
+        rasters, for_model = gather(paths, bands, crs, wanted, terrain), wanted != VIEW
+        mosaic = Mosaic(rasters, resolution, files, bool(wanted) and for_model, for_model)
         mosaic.terrain = terrain
+        mosaic.notes += describe_choice(paths, [f.path for r in rasters for f in r.parts or [r]])
         yield mosaic
 
 
@@ -257,17 +264,18 @@ def _check_depth(rasters: list[Raster]) -> None:
 
 
 def _sample(all_chunks: list[Chunks]) -> np.ndarray:
-    asked = all_chunks[:: math.ceil(len(all_chunks) / _TONE_CHUNKS)]
-    return np.vstack([chunks.sample(_TONE_CHUNKS // len(asked)) for chunks in asked])
+    asked = all_chunks[:: math.ceil(len(all_chunks) / _SAMPLED_CHUNKS)]
+    return np.vstack([chunks.sample(_SAMPLED_CHUNKS // len(asked)) for chunks in asked])
 
 
-def _fit_tones(all_chunks: list[Chunks]) -> None:
-    """Give files of one deep type the same tone, so that no seam shows between them."""
-    for dtype in {chunks.raster.first.dtype for chunks in all_chunks} - {"uint8"}:
-        alike = [chunks for chunks in all_chunks if chunks.raster.first.dtype == dtype]
-        tone = Tone.fit(_sample(alike).astype(float))
-        for chunks in alike:
-            chunks.tone = tone
+def _notes(all_chunks: list[Chunks]) -> list[str]:
+    notes = []
+    if stale := [chunks.raster.path.name for chunks in all_chunks if chunks.stale_overviews]:
+        notes.append(
+            f"The overviews of {name_some(stale)} show another picture, so the full pixels were "
+            "read. Delete the .ovr file or build the overviews again, or a GIS will show it too."
+        )
+    return notes + caveat_notes([chunks.raster for chunks in all_chunks])
 
 
 def _put_under(canvas: np.ndarray, layer: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from rasterio.crs import CRS
 
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.boxes import Window, paste
-from wiltwatch.geo.crs import reproject
+from wiltwatch.geo.crs import reproject, unwrap, world_width
 from wiltwatch.imagery.mosaic.chunks.decode import Chunks
 from wiltwatch.imagery.mosaic.chunks.multiband import DeepChunks
 
@@ -38,13 +38,14 @@ class Source:
         outline = apply(~grid, reproject(chunks.raster.outline(), chunks.raster.crs, crs))
         self.bounds = np.concatenate([outline.min(axis=0), outline.max(axis=0)])
         """In pixels of the grid."""
+        self._world = world_width(chunks.raster.crs) if self._crs is not chunks.raster.crs else 0
         self._hold_nothing()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.chunks, self._grid, self._crs, self.bounds
+        return self.chunks, self._grid, self._crs, self.bounds, self._world
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.chunks, self._grid, self._crs, self.bounds = state
+        self.chunks, self._grid, self._crs, self.bounds, self._world = state
         self._hold_nothing()
 
     def _hold_nothing(self) -> None:
@@ -106,7 +107,8 @@ class Source:
         column, row, width, height = window
         corners = np.array([[0, 0], [width, 0], [0, height], [width, height]], float)
         ground = apply(self._grid, corners + np.array([column, row]))
-        at = apply(~self.chunks.transform, reproject(ground, self._crs, self.chunks.raster.crs))
+        ground = reproject(ground, self._crs, self.chunks.raster.crs)
+        at = apply(~self.chunks.transform, unwrap(ground, self.chunks.transform.c, self._world))
         matrix = np.linalg.lstsq(np.column_stack([corners, np.ones(4)]), at)[0].T.copy()
         if _is_copy(matrix):
             low, high = at.min(axis=0).round(), at.max(axis=0).round()

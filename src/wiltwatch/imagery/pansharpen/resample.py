@@ -15,6 +15,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply
 from wiltwatch.geo.crs import reproject
 from wiltwatch.imagery.io.cog.writer import RasterGrid
+from wiltwatch.imagery.io.valid import has_data
 from wiltwatch.imagery.satellite.rpc import RpcModel
 
 _HALO, _EXACT = 3, 0.02
@@ -109,9 +110,7 @@ class Layer:
                 f"{self.path} is damaged or cut short ({error.__cause__ or error}). Copy it again."
             ) from error
         # Many exports fill with 0 without saying so, but one dark band is not empty ground.
-        imaged = stored.any(axis=0) if not self.nodata else (stored != self.nodata).all(axis=0)
-        if stored.dtype.kind == "f":
-            imaged &= np.isfinite(stored).all(axis=0)
+        imaged = has_data(stored, self.nodata or 0, any_band=bool(self.nodata))
         if self._masked:
             imaged &= mask > 0
         if not imaged.all():

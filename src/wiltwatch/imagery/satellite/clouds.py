@@ -8,12 +8,14 @@ import cv2
 import numpy as np
 from rasterio.io import DatasetReader
 
+from wiltwatch.imagery.io.overviews import read_shrunk
 from wiltwatch.imagery.spectral.names import find_bands
+from wiltwatch.imagery.spectral.white import is_reflectance
 
 EMPTY, CLEAR, CLOUD, SHADE = range(4)
 """`SHADE` is a cloud's shadow or fringe: no cloud, but no use either."""
 SAMPLE_SIDE = 1536
-_NEEDED = ("blue", "green", "red", "nir")
+NEEDED_BANDS = ("blue", "green", "red", "nir")
 _DARKEST_BLUE, _LAND_NIR = 0.085, 0.28
 """Usual reflectances above the atmosphere, of the darkest ground and of green land."""
 _ROWS = 512
@@ -44,18 +46,18 @@ def estimate_clouds(
     Raw counts are judged against the scene's own darkest ground, so a scene that is all cloud
     needs `brightest_tenth`, the most that a reflectance of 0.1 can be in the blue band.
     """
-    wanted = [*_NEEDED, *(["swir1"] if "swir1" in names else [])]
+    wanted = [*NEEDED_BANDS, *(["swir1"] if "swir1" in names else [])]
     places = find_bands(path, names, wanted)
     shrink = math.ceil(max(file.shape) / SAMPLE_SIDE)
-    shape = (len(places), math.ceil(file.height / shrink), math.ceil(file.width / shrink))
-    stored = file.read([place + 1 for place in places], out_shape=shape, masked=True)
+    shape = (math.ceil(file.height / shrink), math.ceil(file.width / shrink))
+    stored = read_shrunk(file, [place + 1 for place in places], shape)
     values = stored.astype(np.float32).filled(0)
     imaged = np.isfinite(values).all(axis=0) & values.any(axis=0)
     if not imaged.any():
         return np.full(imaged.shape, EMPTY, np.uint8)
     for plane, place in zip(values, places, strict=True):
         plane[:] = np.where(imaged, plane * file.scales[place] + file.offsets[place], 0)
-    if np.percentile(values[0][imaged], 90) > 2:  # counts, since no reflectance is so high
+    if not is_reflectance(values[0][imaged]):
         values *= 0.1 / min(_tenth(values[0][imaged], values[3][imaged]), brightest_tenth)
     blue, green, red, nir = values[:4]
     # Brightness; haze, since soil is redder than cloud; and muddy water, which is dark in NIR.

@@ -19,9 +19,10 @@ from xml.etree import ElementTree
 
 from rasterio.io import DatasetReader
 
+from wiltwatch.core.xml import XmlError, parse_xml
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.opening import open_raster
-from wiltwatch.imagery.satellite.detect import ARCHIVE, KEY_FILES, inner_folders
+from wiltwatch.imagery.satellite.detect import ARCHIVE, KEY_FILES, inner_folders, is_product
 
 MAX_MEMBERS = 5_000
 MAX_UNPACKED_BYTES = 20 * 2**30
@@ -41,10 +42,18 @@ def open_image(source: str | Path, driver: str | None = None) -> Iterator[Datase
         yield file
 
 
+def is_delivered(path: Path) -> bool:
+    """Tell whether a path should be read as a product: a folder, an archive or a metadata file."""
+    return path.is_dir() or bool(ARCHIVE.fullmatch(path.name)) or is_product(path)
+
+
 class Delivery:
     """One product's files. What it unpacks or derives lasts as long as it does."""
 
-    def __init__(self, path: Path, with_pan: bool = False) -> None:
+    def __init__(
+        self, path: Path, with_pan: bool = False, key: tuple[str, str] | None = None
+    ) -> None:
+        """`key` is the maker and the name, where no file of the folder gives them."""
         if not path.exists():
             raise WiltwatchError(f"{path} does not exist. Check the path.")
         self.path, self._archive = path, False
@@ -55,13 +64,13 @@ class Delivery:
         else:
             self._members = self._list_folder()
         keys = [PurePosixPath(path.name)] if _key(path.name) else self._members
-        found = {(key.parent, *named) for key in keys if (named := _key(key.name))}
-        if len(found) != 1:
+        found = {(file.parent, *named) for file in keys if (named := _key(file.name))}
+        if not key and len(found) != 1:
             raise WiltwatchError(
                 f"{path} holds {len(found)} Gaofen level 1A, Sentinel-2 or Landsat products. Name "
                 "one, by its own folder, archive or metadata file."
             )
-        _, self.maker, self.name = found.pop()
+        self.maker, self.name = key or found.pop()[1:]
 
     @cached_property
     def scratch(self) -> Path:
@@ -76,7 +85,11 @@ class Delivery:
 
     def find(self, pattern: str) -> PurePosixPath | None:
         """Return the first file whose whole name fits a regular expression, in any letter case."""
-        return next((m for m in self._members if re.fullmatch(pattern, m.name, re.I)), None)
+        return next(iter(self.find_all(pattern)), None)
+
+    def find_all(self, pattern: str) -> list[PurePosixPath]:
+        """Return every file whose whole name fits a regular expression, in any letter case."""
+        return [member for member in self._members if re.fullmatch(pattern, member.name, re.I)]
 
     def need(self, pattern: str, what: str) -> PurePosixPath:
         """Return a file without which the product is useless."""
@@ -106,13 +119,11 @@ class Delivery:
         return data.decode("utf-8-sig", "replace")
 
     def xml(self, member: PurePosixPath) -> ElementTree.Element:
-        """Return an XML file's root. No maker declares entities, so none is expanded."""
-        if "<!DOCTYPE" in (text := self.text(member)):
-            raise self.fault(f"has a DOCTYPE in {member.name}")
+        """Return an XML file's root."""
         try:
-            return ElementTree.fromstring(text.lstrip())
-        except ElementTree.ParseError as error:
-            raise self.fault(f"has broken XML in {member.name} ({error})") from error
+            return parse_xml(self.text(member))
+        except XmlError as error:
+            raise self.fault(f"has a {member.name} that {error}") from error
 
     def image(self, member: PurePosixPath) -> str:
         """Return GDAL's name for an image, once sure that it leads to no other file.

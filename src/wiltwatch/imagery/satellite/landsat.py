@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from functools import partial
+from itertools import product
 
 import msgspec
 import numpy as np
@@ -19,26 +20,29 @@ _OLI = {1: "coastal", 2: "blue", 3: "green", 4: "red", 5: "nir", 6: "swir1", 7: 
 _SENSORS = {"LT": ("TM", _TM), "LE": ("ETM+", _TM), "LC": ("OLI", _OLI), "LO": ("OLI", _OLI)}
 _FILL, _FRINGE, _CIRRUS, _CLOUD, _SHADOW = (1 << bit for bit in range(5))
 """The lowest bits of QA_PIXEL."""
+_SURFACE, _SURFACE_FACTORS = "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS", {"MULT": 2.75e-5, "ADD": -0.2}
+"""Every level 2 product of Collection 2 has these factors."""
 
 
 def read_product(files: Delivery, with_pan: bool) -> Product:
-    """Level 1 gives reflectance above the atmosphere, and level 2 at the surface."""
+    """Read a product. Level 1 gives reflectance above the atmosphere, and level 2 at the ground."""
     name, level = files.name, int(files.name[6])
     if name.split("_")[5] == "01":
         raise WiltwatchError(f"{files.path} is of Collection 1. Download it from Collection 2.")
     sensor, names = _SENSORS[name[:2]]
     groups = _metadata(files)
     # A level 2 file also holds level 1's factors, under the same keys.
-    group = ("LEVEL1_RADIOMETRIC_RESCALING", "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS")[level - 1]
+    group = _SURFACE if level == 2 else "LEVEL1_RADIOMETRIC_RESCALING"
+    infix = "_SR" if level == 2 else ""
 
     def band(number: int, meaning: str) -> ProductBand | None:
-        if not (member := files.find(rf"{name}{'_SR' * (level - 1)}_B{number}\.TIF")):
+        if not (member := files.find(rf"{name}{infix}_B{number}\.TIF")):
             return None
         keys = (f"REFLECTANCE_{kind}_BAND_{number}" for kind in ("MULT", "ADD"))
         scale, offset = (float(groups[group][key]) / sun for key in keys)
         if not (0 < scale < math.inf and math.isfinite(offset)):
             raise ValueError(f"the factors of band {number}, or the sun is down")
-        return ProductBand(meaning, files.image(member), scale, offset)
+        return ProductBand(meaning, files.image(member), scale, offset, code=f"B{number}")
 
     try:
         facts = groups["IMAGE_ATTRIBUTES"]
@@ -55,7 +59,7 @@ def read_product(files: Delivery, with_pan: bool) -> Product:
         files,
         f"Landsat {name[3]} {sensor}",
         date,
-        ("top-of-atmosphere reflectance", "surface reflectance")[level - 1],
+        "surface reflectance" if level == 2 else "top-of-atmosphere reflectance",
         bands,
         pan,
         ("QA_PIXEL", partial(_clouds, files, files.image(quality), bands[0])) if quality else None,
@@ -74,7 +78,13 @@ def _metadata(files: Delivery) -> dict[str, dict[str, str | float]]:
         return groups
     if member := files.find(rf"{files.name}_MTL\.xml"):
         return {part.tag: {e.tag: e.text or "" for e in part} for part in files.xml(member)}
-    text = files.text(files.need(rf"{files.name}_MTL\.json", "its MTL file"))
+    if not files.find(rf"{files.name}_MTL\.json") and files.name[6] == "2":
+        groups["IMAGE_ATTRIBUTES"]["DATE_ACQUIRED"] = files.name.split("_")[3]
+        for (kind, factor), number in product(_SURFACE_FACTORS.items(), _OLI):
+            groups[_SURFACE][f"REFLECTANCE_{kind}_BAND_{number}"] = factor
+        return groups
+    lack = f"{files.name}_MTL.txt, which turns its counts into reflectance"
+    text = files.text(files.need(rf"{files.name}_MTL\.json", lack))
     try:
         whole = msgspec.json.decode(text, type=dict[str, dict[str, dict[str, str | float]]])
     except msgspec.DecodeError as error:

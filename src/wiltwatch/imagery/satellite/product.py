@@ -2,25 +2,28 @@
 
 import datetime
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from uuid import uuid4
+from xml.etree.ElementTree import Element, ElementTree
 
 import cv2
 import numpy as np
 import rasterio
-from affine import Affine
 
+from wiltwatch.imagery.io import vrt
 from wiltwatch.imagery.io.cog.writer import RasterGrid
-from wiltwatch.imagery.io.opening import off_the_map
-from wiltwatch.imagery.satellite.clouds import CLEAR, estimate_clouds
+from wiltwatch.imagery.io.opening import off_the_map, source_of
+from wiltwatch.imagery.satellite.clouds import CLEAR, NEEDED_BANDS, estimate_clouds
 from wiltwatch.imagery.satellite.delivery import Delivery, open_image
-from wiltwatch.imagery.satellite.rpc import RpcModel
+from wiltwatch.imagery.satellite.detect import CAVEATS
+from wiltwatch.imagery.satellite.rpc import LEVEL_GROUND, RpcModel, common_grid
 
 ESTIMATED = "estimated from the bands"
+_NO_MASK = "has no cloud mask, and too few bands to estimate one, so its clouds count as ground"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class ProductBand:
     scale: float = 1
     offset: float = 0
     number: int = 1
+    code: str = ""
+    """The maker's name for it in the name of its file, such as B04."""
 
 
 @dataclass
@@ -40,7 +45,7 @@ class Product:
 
     files: Delivery
     sensor: str
-    date: datetime.date
+    date: datetime.date | None
     units: str
     bands: Sequence[ProductBand]
     pan: ProductBand | None = None
@@ -49,9 +54,16 @@ class Product:
     by_rpc: bool = False
     brightest_tenth: float = math.inf
     """For raw counts, the most that a reflectance of 0.1 can be in the blue band."""
+    others: list["Product"] = field(default_factory=list)
+    """The images of its further cameras, which lie beside this one."""
+
+    @property
+    def cameras(self) -> list["Product"]:
+        """Each camera's image, as a product of its own."""
+        return [self, *self.others]
 
     def clouds(self) -> tuple[np.ndarray, str]:
-        """Return the state of the sky over the image's whole extent, and how it is known."""
+        """Return the state of the sky over this image's whole extent, and how it is known."""
         if self.mask:
             return self.mask[1](), self.mask[0]
         with open_image(self.stacked(keep_clouds=True)) as file:
@@ -60,49 +72,78 @@ class Product:
 
     def stacked(self, keep_clouds: bool = False) -> str:
         """Return the multispectral bands as they lie, on the grid of the finest."""
-        return self._stack(f"bands-{keep_clouds}", self.bands, None if keep_clouds else self._clear)
+        return self._stack(self.bands, self.bands, not keep_clouds)
 
     def stacked_pan(self) -> str | None:
         """Return the panchromatic band as it lies."""
-        return self._stack("pan", [self.pan], None) if self.pan else None
+        return self._stack([self.pan], [self.pan], False) if self.pan else None
+
+    def one_band(self, code: str, path: Path) -> str:
+        """Return one band file as the whole product would give it."""
+        band = next((band for band in self.bands if band.code == code), None)
+        if band is None:
+            raise self.files.fault(f"has {path.name} out of its place")
+        return self._stack([replace(band, source=source_of(path))], self.bands, True)
 
     def mapped(self, terrain: Path | None) -> str:
-        """Return the multispectral bands on a map grid, without clouds."""
+        """Return the multispectral bands of every camera on one map grid, without clouds."""
         if not self.by_rpc:
             return self.stacked()
-        with open_image(source := self.stacked()) as file, RpcModel(file, terrain) as camera:
-            grid = camera.grid()
-        root = self._dataset(grid, self.bands, "VRTWarpedRasterBand")
-        root.set("subClass", "VRTWarpedDataset")
-        warp = _add(root, "GDALWarpOptions")
-        _fill(warp, {"ResampleAlg": "Cubic", "WorkingDataType": "UInt16", "SourceDataset": source})
-        _add(warp, "Option", "NO_DATA", name="INIT_DEST")
-        _add(warp, "Option", "YES", name="UNIFIED_SRC_NODATA")
-        _fill(_add(warp, "Transformer"), camera.as_xml(grid))
-        _list_items(warp.find(".//RPCTransformer"), camera.rpcs.to_gdal())
-        pairs = _add(warp, "BandList")
-        for number in range(1, len(self.bands) + 1):
-            pair = _add(pairs, "BandMapping", src=number, dst=number)
-            _fill(pair, {"SrcNoDataReal": 0, "DstNoDataReal": 0})
-        return self._save("mapped", root)
+        with ExitStack() as stack:
+            files = [stack.enter_context(open_image(one.stacked())) for one in self.cameras]
+            models = [stack.enter_context(RpcModel(file, terrain)) for file in files]
+            grid = common_grid([model.grid() for model in models])
+            parts = [model.warp(file, grid) for model, file in zip(models, files, strict=True)]
+        root = parts[0]
+        if self.others:
+            root, size = self._dataset(grid, self.bands), (grid.width, grid.height)
+            for source in map(self._save, reversed(parts)):  # the last one drawn shows
+                for number, band in enumerate(root.iter("VRTRasterBand"), 1):
+                    drawn = vrt.add_source(
+                        band, "ComplexSource", source, number, size, (0, 0, *size)
+                    )
+                    vrt.add(drawn, "NODATA", 0)
+        vrt.add_metadata(root, {"PLACE": None if terrain else LEVEL_GROUND}, domain=CAVEATS)
+        return self._save(root)
 
     @cached_property
-    def _clear(self) -> tuple[str, tuple[int, ...]]:
-        """A file that is 255 where the ground is seen and 0 elsewhere, and its shape."""
-        states, path = self.clouds()[0], self.files.scratch / "clear.tif"
+    def _clear(self) -> tuple[str, tuple[int, ...]] | None:
+        """A file that is 255 where the ground is seen and 0 elsewhere, and its width and height."""
+        if not self.mask and not {band.name for band in self.bands} >= {*NEEDED_BANDS}:
+            return None
+        states, path = self.clouds()[0], self.files.scratch / f"{uuid4().hex}.tif"
         with off_the_map():
             options = {"dtype": "uint8", "tiled": True, "compress": "packbits"}
             file = rasterio.open(path, "w", "GTiff", *states.shape[::-1], 1, **options)
         with file:
             table = np.where(np.arange(256) == CLEAR, 255, 0).astype(np.uint8)
             file.write(cv2.LUT(states, table, dst=states)[None])
-        return str(path), states.shape
+        return str(path), states.shape[::-1]
 
     def _stack(
-        self, name: str, bands: Sequence[ProductBand], clear: tuple[str, tuple[int, ...]] | None
+        self, bands: Sequence[ProductBand], on_grid_of: Sequence[ProductBand], without_clouds: bool
     ) -> str:
-        grids, bounds, rpcs = [], [], None
-        for band in bands:
+        grids = self._grids([*bands, *on_grid_of])
+        whole = max(grids.values(), key=lambda grid: grid.width)
+        root, onto = self._dataset(whole, bands), (0, 0, whole.width, whole.height)
+        if self.by_rpc:
+            with open_image(bands[0].source) as file:
+                vrt.add_metadata(root, file.rpcs.to_gdal(), domain="RPC")
+        clear = self._clear if without_clouds else None
+        if without_clouds and not clear:
+            vrt.add_metadata(root, {"CLOUDS": _NO_MASK}, domain=CAVEATS)
+        for element, band in zip(root.iter("VRTRasterBand"), bands, strict=True):
+            size = grids[band].width, grids[band].height
+            vrt.add_source(element, "SimpleSource", band.source, band.number, size, onto)
+            if clear:  # drawn second, and see-through where it is 255
+                drawn = vrt.add_source(element, "ComplexSource", clear[0], 1, clear[1], onto)
+                vrt.add(drawn, "NODATA", 255)
+        return self._save(root)
+
+    def _grids(self, bands: Sequence[ProductBand]) -> dict[ProductBand, RasterGrid]:
+        """Return each band's grid, having checked that all hold counts of the same ground."""
+        grids, bounds = {}, []
+        for band in dict.fromkeys(bands):
             with open_image(band.source) as file:
                 if file.count < band.number or file.dtypes[0] not in ("uint8", "uint16"):
                     raise self.files.fault(f"has no counts for its {band.name} band")
@@ -110,67 +151,23 @@ class Product:
                     lack = "no readable .rpb file" if self.by_rpc else "no place on the map"
                     raise self.files.fault(f"has {lack} for its {band.name} band")
                 place = (None, None) if self.by_rpc else (file.crs, file.transform)
-                grids.append(RasterGrid(file.width, file.height, *place))
-                bounds.append(file.bounds)
-                rpcs = file.rpcs
-        if np.ptp(bounds, axis=0).max() > 1:
+                grids[band] = RasterGrid(file.width, file.height, *place)
+                bounds.append([*file.bounds, min(file.res)])
+        # Bands that were clipped to one outline may differ by a pixel of the coarsest.
+        edges, coarsest = np.array(bounds)[:, :4], max(row[4] for row in bounds)
+        if np.ptp(edges, axis=0).max() > coarsest:
             raise self.files.fault("has bands that cover different ground")
-        whole = max(grids, key=lambda grid: grid.width)
-        root = self._dataset(whole, bands, "VRTSourcedRasterBand")
-        if self.by_rpc and rpcs:
-            _list_items(root, rpcs.to_gdal(), domain="RPC")
-        for element, band, grid in zip(root.iter("VRTRasterBand"), bands, grids, strict=True):
-            _draw(
-                element, "SimpleSource", band.source, band.number, (grid.height, grid.width), whole
-            )
-            if clear:  # drawn second, and see-through where it is 255
-                _add(_draw(element, "ComplexSource", clear[0], 1, clear[1], whole), "NODATA", 255)
-        return self._save(name, root)
+        return grids
 
-    def _dataset(self, grid: RasterGrid, bands: Sequence[ProductBand], kind: str) -> Element:
-        root = Element("VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height))
-        if grid.crs:
-            numbers = ",".join(map(str, (grid.transform or Affine.identity()).to_gdal()))
-            _fill(root, {"SRS": grid.crs.to_wkt(), "GeoTransform": numbers})
-        _list_items(root, {"SENSOR": self.sensor, "DATE": self.date, "UNITS": self.units})
+    def _dataset(self, grid: RasterGrid, bands: Sequence[ProductBand]) -> Element:
+        root = vrt.new_dataset(grid)
+        vrt.add_metadata(root, {"SENSOR": self.sensor, "DATE": self.date, "UNITS": self.units})
         for number, band in enumerate(bands, 1):
-            element = _add(root, "VRTRasterBand", dataType="UInt16", band=number, subClass=kind)
+            element = vrt.add(root, "VRTRasterBand", dataType="UInt16", band=number)
             values = {"Description": band.name, "Scale": band.scale, "Offset": band.offset}
-            _fill(element, {**values, "NoDataValue": 0})
+            vrt.add_all(element, {**values, "NoDataValue": 0})
         return root
 
-    def _save(self, name: str, root: Element) -> str:
-        ElementTree(root).write(path := self.files.scratch / f"{name}.vrt", "utf-8")
+    def _save(self, root: Element) -> str:
+        ElementTree(root).write(path := self.files.scratch / f"{uuid4().hex}.vrt", "utf-8")
         return str(path)
-
-
-def _add(parent: Element, tag: str, text: object = None, /, **attributes: object) -> Element:
-    element = SubElement(parent, tag, {key: str(value) for key, value in attributes.items()})
-    element.text = None if text is None else str(text)
-    return element
-
-
-def _fill(parent: Element, children: Mapping[str, Any]) -> None:
-    for tag, value in children.items():
-        if isinstance(value, dict):
-            _fill(_add(parent, tag), value)
-        else:
-            _add(parent, tag, value)
-
-
-def _list_items(parent: Any, items: Mapping[str, object], **attributes: str) -> None:
-    metadata = _add(parent, "Metadata", **attributes)
-    for key, value in items.items():
-        _add(metadata, "MDI", value, key=key)
-
-
-def _draw(
-    band: Element, kind: str, source: str, number: int, shape: Sequence[int], grid: RasterGrid
-) -> Element:
-    """Stretch a source over the whole grid, by the nearest pixel."""
-    element = _add(band, kind)
-    _fill(element, {"SourceFilename": source, "SourceBand": number})
-    element[0].set("shared", "0")  # or two threads' data sets could share one open file
-    _add(element, "SrcRect", xOff=0, yOff=0, xSize=shape[1], ySize=shape[0])
-    _add(element, "DstRect", xOff=0, yOff=0, xSize=grid.width, ySize=grid.height)
-    return element

@@ -2,8 +2,10 @@
 
 import threading
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
+from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 from affine import Affine
@@ -15,16 +17,25 @@ from rasterio.transform import RPCTransformer
 
 from wiltwatch.core.threads import WARNING_FILTERS
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.affine import around
+from wiltwatch.geo.affine import apply, around
 from wiltwatch.geo.crs import WGS84, metric_crs, reproject
+from wiltwatch.imagery.io import vrt
 from wiltwatch.imagery.io.cog.writer import RasterGrid
 from wiltwatch.imagery.io.opening import open_raster
 from wiltwatch.imagery.satellite.delivery import MAX_SIDE
 
+LEVEL_GROUND = (
+    "was placed as if the ground were level, which in hills can be tens of metres off. Give a "
+    "raster of elevations with --terrain"
+)
+
 
 class RpcModel:
-    """Heights come from `terrain`. Without it, or in its gaps, the ground is taken to lie at the
-    middle of the range of heights that the maker fitted the coefficients to."""
+    """Maps between an image's pixels and the ground.
+
+    Heights come from `terrain`. Without it, or in its gaps, the ground is taken to lie at the
+    middle of the range of heights that the maker fitted the coefficients to.
+    """
 
     def __init__(self, file: DatasetReader, terrain: Path | None) -> None:
         self.rpcs, self._size = file.rpcs, (file.width, file.height)
@@ -69,7 +80,33 @@ class RpcModel:
             width, height, crs, Affine(size, 0, low[0] * size, 0, -size, high[1] * size)
         )
 
-    def as_xml(self, grid: RasterGrid) -> dict[str, Any]:
+    def warp(self, file: DatasetReader, grid: RasterGrid) -> Element:
+        """Return a virtual raster that shows the image, with all its bands, on a map grid."""
+        root, dtype = vrt.new_dataset(grid), vrt.gdal_type(file.dtypes[0])
+        root.set("subClass", "VRTWarpedDataset")
+        vrt.add_metadata(root, file.tags())
+        nodata = file.nodata or 0
+        for number, text, scale, offset in zip(
+            file.indexes, file.descriptions, file.scales, file.offsets, strict=True
+        ):
+            kind = {"dataType": dtype, "band": number, "subClass": "VRTWarpedRasterBand"}
+            facts = {"Description": text, "Scale": scale, "Offset": offset, "NoDataValue": nodata}
+            vrt.add_all(vrt.add(root, "VRTRasterBand", **kind), facts)
+        options = vrt.add(root, "GDALWarpOptions")
+        vrt.add_all(
+            options, {"ResampleAlg": "Cubic", "WorkingDataType": dtype, "SourceDataset": file.name}
+        )
+        vrt.add(options, "Option", "NO_DATA", name="INIT_DEST")
+        vrt.add(options, "Option", "YES", name="UNIFIED_SRC_NODATA")
+        vrt.add_all(vrt.add(options, "Transformer"), self._transformer(grid))
+        vrt.add_metadata(options.find(".//RPCTransformer"), self.rpcs.to_gdal())
+        pairs = vrt.add(options, "BandList")
+        for number in file.indexes:
+            pair = vrt.add(pairs, "BandMapping", src=number, dst=number)
+            vrt.add_all(pair, {"SrcNoDataReal": nodata, "DstNoDataReal": nodata})
+        return root
+
+    def _transformer(self, grid: RasterGrid) -> dict[str, Any]:
         """Return the same map as the elements of a warped VRT, all but the coefficients."""
         assert grid.crs and grid.transform
         heights: dict[str, object] = {"HeightOffset": self.rpcs.height_off}
@@ -112,5 +149,24 @@ class RpcModel:
     def _nowhere(self) -> WiltwatchError:
         return WiltwatchError(
             f"The coefficients at {self.rpcs.long_off:g}, {self.rpcs.lat_off:g} put their image "
-            "nowhere on Earth. Copy its .rpb file again."
+            "nowhere on Earth. Copy the image and its RPC file again."
         )
+
+
+def mapped_source(file: DatasetReader, terrain: Path | None) -> str:
+    """Return what GDAL opens as any maker's image with RPCs, on a north-up grid."""
+    with RpcModel(file, terrain) as model:
+        return tostring(model.warp(file, model.grid()), "unicode")
+
+
+def common_grid(grids: Sequence[RasterGrid]) -> RasterGrid:
+    """Return the first grid, widened by whole pixels until it holds them all."""
+    first, edges = grids[0], []
+    assert first.crs and first.transform
+    for grid in grids:
+        assert grid.crs and grid.transform
+        ground = apply(grid.transform, around(grid.width, grid.height, 9))
+        edges.append(apply(~first.transform, reproject(ground, grid.crs, first.crs)).round(3))
+    low, high = np.floor(np.vstack(edges).min(axis=0)), np.ceil(np.vstack(edges).max(axis=0))
+    width, height = (high - low).astype(int).tolist()
+    return RasterGrid(width, height, first.crs, first.transform @ Affine.translation(*low.tolist()))

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-import numpy as np
-
 from wiltwatch.errors import WiltwatchError
 
 if TYPE_CHECKING:
@@ -58,12 +56,24 @@ DERIVED = frozenset(
 """Heights and indices, which mapping programs write beside their mosaics."""
 NOT_LIGHT = frozenset({"thermal", "thermal1", "thermal2", "hh", "hv", "vh", "vv"})
 """Bands that formulas take in their own units, not as reflectance."""
+SENTINEL_BANDS = {
+    **{"B01": "coastal", "B02": "blue", "B03": "green", "B04": "red", "B05": "rededge"},
+    **{"B06": "rededge2", "B07": "rededge3", "B08": "nir", "B8A": "nir2", "B09": "watervapour"},
+    **{"B10": "", "B11": "swir1", "B12": "swir2"},
+}
+"""Sentinel-2's, in the order of its metadata's band_id. B10 sees cirrus, not the ground."""
+_NUMBERED = re.compile(r"(?:\w*_)?(?:B|[Bb]and[ _]?|b(?=\d))(8[Aa]|\d{1,2})")
+_WAVELENGTH = re.compile(r"(\d{3,4}(?:\.\d+)?) ?(?:nm|nanomet)", re.I)
+_NANOMETRES = {
+    "blue": (450, 510), "green": (535, 580), "red": (625, 690), "rededge": (700, 745),
+    "nir": (770, 900),
+}  # fmt: skip
 _VIEWS = (RGB, ("nir", "red", "green"))
 
 
 def known_band(text: str) -> str:
     """Return the band that text such as `Red`, `red_band` or `Red (650 nm)` means, or nothing."""
-    word = re.sub(r"^\W*(band|b)[ _]?\d+|band|\d{3,}(\.\d+)?|nm\b|[^a-z0-9]", "", text.lower())
+    word = re.sub(r"^\W*(band|b)[ _]?(8a|\d+)|band|\d{3,}(\.\d+)?|nm\b|[^a-z0-9]", "", text.lower())
     return _KNOWN.get(word) or _KNOWN.get(word.strip("0123456789"), "")
 
 
@@ -95,6 +105,8 @@ def name_bands(path: Path, file: "DatasetReader", given: Sequence[str] | None) -
         return _given_names(path, file, [band_name(name) for name in given])
     tagged = [known_band(colour.name) for colour in file.colorinterp]
     texts = [text or "" for text in file.descriptions]
+    if not any(map(known_band, texts)):
+        texts = _by_wavelength(texts) or _by_sentinel_number(texts) or texts
     if any(known_band(text) not in ("", ALPHA) for text in texts):
         # Writers tag four 8-bit bands as RGBA unasked, so descriptions overrule tags.
         if not texts[-1] and _is_cut_out(file, file.count):
@@ -102,6 +114,11 @@ def name_bands(path: Path, file: "DatasetReader", given: Sequence[str] | None) -
         return [
             ALPHA if tag == ALPHA and not text else band_name(text)
             for tag, text in zip(tagged, texts, strict=True)
+        ]
+    if _numbers_deny_rgb(texts):
+        return [
+            text.lower() or (tag if tag == ALPHA else "")
+            for text, tag in zip(texts, tagged, strict=True)
         ]
     names = [known_band(text) or tag for text, tag in zip(texts, tagged, strict=True)]
     if names[1:] in ([], [ALPHA]) or (names[1:] == [""] and _is_cut_out(file, 2)):
@@ -120,6 +137,12 @@ def name_bands(path: Path, file: "DatasetReader", given: Sequence[str] | None) -
 def find_bands(path: Path, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     """Return the place, from 0, of each wanted band among a file's."""
     if missing := [name for name in wanted if names.count(name) != 1]:
+        if numbered := [name.upper() for name in names if _NUMBERED.fullmatch(name.upper())]:
+            raise WiltwatchError(
+                f"{path} calls its bands {', '.join(numbered)}, and such numbers mean different "
+                "colours on different satellites. Name all the bands in order with --bands. On "
+                "Sentinel-2 and Landsat 8 or 9, B2, B3 and B4 are --bands blue,green,red."
+            )
         raise WiltwatchError(
             f"{path} needs one band each of {', '.join(wanted)}, but its bands are: "
             f"{', '.join(name or 'unnamed' for name in names)}. Use imagery with {missing[0]}, or "
@@ -137,8 +160,47 @@ def view_bands(names: Sequence[str]) -> list[int]:
     return places[:3] if len(places) >= 3 else places[:1] * 3
 
 
+def _by_wavelength(texts: list[str]) -> list[str] | None:
+    """Name the bands that are described as in `665 nm`, unless two would share a name."""
+    names = list(texts)
+    for place, text in enumerate(texts):
+        if found := _WAVELENGTH.search(text):
+            fits = (n for n, (low, high) in _NANOMETRES.items() if low <= float(found[1]) <= high)
+            names[place] = next(fits, text)
+    return names if names != texts and len(set(names)) == len(set(texts)) else None
+
+
+def _by_sentinel_number(texts: list[str]) -> list[str] | None:
+    """Name numbered bands if only Sentinel-2 writes them so: as B04, or with a B8A or a B12."""
+    numbers = [found[1].upper() if (found := _NUMBERED.fullmatch(t)) else "" for t in texts]
+    padded = any(re.fullmatch(r"B0\d", text) for text in texts)
+    if not (padded or "8A" in numbers or "B12" in texts):
+        return None
+    codes = [f"B{number:0>2}" for number in numbers]
+    if any(
+        number and code not in SENTINEL_BANDS for number, code in zip(numbers, codes, strict=True)
+    ):
+        return None
+    return [SENTINEL_BANDS.get(code) or text for code, text in zip(codes, texts, strict=True)]
+
+
+def _numbers_deny_rgb(texts: list[str]) -> bool:
+    """Tell whether a sensor's band numbers, as in B2, B3, B4, are not in the order of a picture.
+
+    Which colour a number means differs between sensors. `Band 1` or `b1` only counts the bands.
+    """
+    found = [match for text in texts if (match := _NUMBERED.fullmatch(text))]
+    if len(found) < 3:
+        return False
+    numbers = [match[1].lstrip("0") for match in found]
+    counted = numbers == [str(place) for place in range(1, len(numbers) + 1)]
+    if counted and not re.search(r"B\d", found[0][0]):
+        return False
+    return numbers not in (["4", "3", "2"], ["3", "2", "1"])
+
+
 def _given_names(path: Path, file: "DatasetReader", names: list[str]) -> list[str]:
-    """A cut-out that comes last may go unnamed, and is refused any other name."""
+    """Check the user's names. A last band of transparency may go unnamed, but not misnamed."""
     cut_out = file.count > 1 and names[-1] != ALPHA and _is_cut_out(file, file.count)
     if len(names) == file.count - 1 and cut_out:
         return [*names, ALPHA]
@@ -169,8 +231,8 @@ def _is_cut_out(file: "DatasetReader", band: int) -> bool:
             values = file.read(band, window=((row, row + 1), (0, file.width)))
         except OSError:  # a damaged block, which whatever reads the pixels will report
             continue
-        full += np.isin(values, (1, 255, 65280, 65535)).sum()
-        seen += int(np.count_nonzero(values))
+        full += sum((values == on).sum() for on in (1, 255, 65280, 65535))
+        seen += int((values != 0).sum())
         if seen > 1000 and full < seen / 2:  # a real band, and each row costs a row of tiles
             return False
     return bool(full > 0.95 * seen)

@@ -11,10 +11,10 @@ import numpy as np
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.indices import find_index
 from wiltwatch.imagery.spectral.names import known_band
+from wiltwatch.imagery.spectral.white import training_white
 
 MAX_BANDS = 256
 _TAILS = (0.05, 99.95)
-_WHITES = (1, 255, 10_000, 65_535)
 _FAR, _ABSURD = 2, 100
 
 
@@ -39,9 +39,7 @@ class BandScaling(msgspec.Struct, frozen=True):
     @classmethod
     def fit(cls, values: np.ndarray, sources: Sequence[str], inputs: Sequence[str]) -> Self:
         """Learn from (pixels, sources) values of imaged ground. Bytes are left as they are."""
-        eight = values.dtype == np.uint8
-        top = float(np.percentile(values, 99.9))
-        white = 255.0 if eight else float(next((s for s in _WHITES if top <= 1.5 * s), top))
+        eight, white = values.dtype == np.uint8, training_white(values)
         spread = np.percentile(values, [1, 50, 99], axis=0).T.tolist()
         bare = cls({n: (a, b, c) for n, (a, b, c) in zip(sources, spread, strict=True)}, white, {})
         ranges = {}

@@ -37,6 +37,7 @@ def draw_forest(side: int, sick: int, seed: int = 0) -> tuple[np.ndarray, np.nda
         patch += cover * (light * tint - patch)
         if colour != _GREEN:
             boxes.append((x + 2, y + 2, x + size - 2, y + size - 2))
+    canvas[::3, ::3] += 1  # perfectly flat ground would count as not flown
     pixels = canvas[pad:-pad, pad:-pad].clip(0, 255).astype(np.uint8)
     return pixels, np.array(boxes, float).reshape(-1, 4)
 

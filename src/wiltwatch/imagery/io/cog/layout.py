@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from wiltwatch.core.spool import Span
 from wiltwatch.core.threads import in_threads
 
 BLOCK = 512
@@ -19,8 +20,6 @@ CLASSIC_BYTES = 4 * 10**9
 """A larger file is a BigTIFF."""
 Tags = dict[int, tuple[int, int, bytes]]
 """Type, count and value, by TIFF's number for the tag."""
-Span = tuple[int, int]
-"""Where some bytes start, and how many they are."""
 
 _SHORT, _LONG, _LONG8 = 3, 4, 16
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8}

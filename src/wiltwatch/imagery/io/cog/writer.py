@@ -3,15 +3,14 @@
 A tile is compressed, and halved for the next overview, by the thread that completes it.
 """
 
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -23,8 +22,9 @@ from rasterio.crs import CRS
 from rasterio.enums import ColorInterp
 
 from wiltwatch.core.files import staged_file
+from wiltwatch.core.spool import Span, Spool
 from wiltwatch.core.threads import in_threads
-from wiltwatch.imagery.io.cog.layout import BLOCK, Level, Span, read_tags, write_layout
+from wiltwatch.imagery.io.cog.layout import BLOCK, Level, read_tags, write_layout
 from wiltwatch.imagery.io.opening import off_the_map
 from wiltwatch.imagery.spectral.names import ALPHA, RGB, known_band
 
@@ -61,7 +61,7 @@ class Cog:
 
     def __init__(
         self,
-        spool: IO[bytes],
+        spool: Spool,
         grid: RasterGrid,
         empty: list[np.ndarray],
         nodata: float | None,
@@ -103,12 +103,6 @@ class Cog:
             list(in_threads(partial(self._close, level), waiting))
             levels.append(Level(*self._sizes[level], [t.stored or blank for t in tiles.values()]))
         return levels
-
-    def fetch(self, span: Span) -> bytes:
-        """Return stored bytes."""
-        with self._lock:
-            self._spool.seek(span[0])
-            return self._spool.read(span[1])
 
     def _put(self, level: int, row: int, column: int, parts: list[np.ndarray]) -> None:
         width, height = self._sizes[level]
@@ -154,10 +148,11 @@ class Cog:
             pixels[:, 0] = parts[0][:, 0]
             np.subtract(parts[0][:, 1:], parts[0][:, :-1], out=pixels[:, 1:])
         plain = [pixels, *map(np.packbits, parts[1:])]
-        return [self._append(isal_zlib.compress(part.data, 1)) for part in plain]
+        return [self._spool.put(isal_zlib.compress(part.data, 1)) for part in plain]
 
     def _load(self, spans: list[Span]) -> list[np.ndarray]:
-        data, *mask = (np.frombuffer(isal_zlib.decompress(self.fetch(s)), np.uint8) for s in spans)
+        stored = (isal_zlib.decompress(self._spool.get(span)) for span in spans)
+        data, *mask = (np.frombuffer(part, np.uint8) for part in stored)
         pixels = data.view(self._empty[0].dtype).reshape(self._empty[0].shape)
         pixels = pixels.cumsum(axis=1, dtype=pixels.dtype) if self.differenced else pixels.copy()
         return [pixels, *(np.unpackbits(bits).view(bool).reshape(BLOCK, BLOCK) for bits in mask)]
@@ -167,18 +162,14 @@ class Cog:
             if self._held + len(data) <= HELD_BYTES:
                 self._held += len(data)
                 return data
-        return self._append(data)
+        return self._spool.put(data)
 
     def _release(self, piece: bytes | Span) -> bytes:
         if isinstance(piece, tuple):
-            return self.fetch(piece)
+            return self._spool.get(piece)
         with self._lock:
             self._held -= len(piece)
         return piece
-
-    def _append(self, data: bytes) -> Span:
-        with self._lock:
-            return self._spool.seek(0, 2), self._spool.write(data)
 
 
 @contextmanager
@@ -202,8 +193,9 @@ def write_cog(
     overviews; `colours` gives the RGB of each value of one 8-bit band.
     """
     empty = [np.full((BLOCK, BLOCK, len(names)), nodata or 0, dtype)]
-    empty += [np.zeros((BLOCK, BLOCK), bool)] * masked
-    with staged_file(path) as staged, tempfile.TemporaryFile(dir=staged.parent) as spool:
+    if masked:
+        empty.append(np.zeros((BLOCK, BLOCK), bool))
+    with staged_file(path) as staged, closing(Spool(staged.parent)) as spool:
         cog = Cog(spool, grid, empty, nodata, resampling)
         shown = _shown(names, empty[0].dtype)
         with off_the_map(), rasterio.MemoryFile() as memory:
@@ -221,7 +213,7 @@ def write_cog(
             described = read_tags(memory.read())
         yield cog
         with staged.open("wb") as output:
-            write_layout(output, described, cog.finish(), cog.fetch)
+            write_layout(output, described, cog.finish(), spool.get)
     for stale in (".aux.xml", ".ovr", ".msk"):  # of a file that it replaced; GDAL would trust them
         path.with_name(path.name + stale).unlink(missing_ok=True)
 

@@ -7,7 +7,7 @@ share of a pixel, from 0 to 255, and empty ground is 0.
 import cv2
 import numpy as np
 
-from wiltwatch.imagery.mosaic.chunks.decode import COLLAR, Chunks
+from wiltwatch.imagery.mosaic.chunks.decode import Chunks
 
 _MOST_MERGED = 128
 
@@ -48,8 +48,11 @@ class DeepChunks(Chunks):
 
     def planes(self, column: int, row: int) -> tuple[np.ndarray, np.ndarray]:
         """Return a chunk's (bands, height, width) values unshrunk, and where they are imaged."""
-        planes, imaged = self.stored(column, row)
-        _strike_empty(planes, self._band.nodata, bool(self.raster.parts), imaged)
+        planes, shown = self.stored(column, row)
+        # In one file, a lone band at 0, or at any 8-bit value, is only dark or bright ground.
+        any_band = bool(self.raster.parts) or (self._band.nodata != 0 and planes.dtype != np.uint8)
+        imaged = self._find_imaged(planes, shown, any_band)
+        assert imaged is not None
         planes = self.scaled(planes, self.raster.depth)
         if not imaged.all():
             np.copyto(planes, 0, where=~imaged)
@@ -58,12 +61,6 @@ class DeepChunks(Chunks):
     def _values(self, column: int, row: int) -> np.ndarray:
         planes, imaged = self.planes(column, row)
         return planes[:, ::5, ::5][:, imaged[::5, ::5]].T
-
-
-def is_nodata(planes: np.ndarray, nodata: float) -> np.ndarray:
-    """Compare in the planes' own type, which is quicker and is how the value was stored."""
-    with np.errstate(over="ignore"):
-        return planes == (int(nodata) if planes.dtype.kind != "f" and nodata % 1 == 0 else nodata)
 
 
 def put_under(canvas: np.ndarray, layer: np.ndarray) -> np.ndarray:
@@ -89,25 +86,3 @@ def finish(canvas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _as(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return values if dtype.kind == "f" else values.round().clip(0, np.iinfo(dtype).max)
-
-
-def _strike_empty(
-    planes: np.ndarray, nodata: float | None, apart: bool, imaged: np.ndarray
-) -> None:
-    """Take NaN, nodata and unmarked collars out of `imaged`. Bands `apart` have their own edges."""
-    fills: set[float] = {0}
-    if planes.dtype.kind == "f":
-        imaged &= np.isfinite(planes).all(axis=0)
-    else:
-        fills.add(np.iinfo(planes.dtype).max)
-    if nodata is not None and planes.dtype == np.uint8 and not apart:
-        fills.add(nodata)  # lone pixels of it are shadows and glints
-    elif nodata is not None:
-        marked = is_nodata(planes, nodata)
-        dark = nodata == 0 and not apart  # a lone band at 0 is then dark ground
-        imaged &= ~(marked.all(axis=0) if dark else marked.any(axis=0))
-        fills.discard(nodata)
-    for fill in fills:
-        if is_nodata(planes[:, ::4, ::4], fill).all(axis=0).any():
-            blank = np.asarray(is_nodata(planes, fill).all(axis=0), np.uint8)
-            imaged &= cv2.morphologyEx(blank, cv2.MORPH_OPEN, COLLAR) == 0

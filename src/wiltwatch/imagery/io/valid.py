@@ -1,0 +1,173 @@
+"""Which pixels hold imagery, and which are empty.
+
+A pixel is empty if the file marks it so, or if it is part of a fill: a patch of one flat colour
+that an export put where nothing was flown. Planes here are (bands, height, width).
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+SMALLEST_BLANK = 9
+"""A black or white patch must be this many pixels across. Smaller ones are shadows and glints."""
+_SMALLEST_FILL = 33
+"""A patch of any other colour must hold a square of this many pixels across."""
+_STEP = 4
+_JPEG_ERROR, _JPEG_BLOCK, _RINGING = 2, 16, 32
+"""How far JPEG moves a flat colour, how far from an edge it disturbs it, and by how much."""
+_DEEP_SHADOW, _DARK_WATER = 40, 128
+
+Colour = tuple[float, ...]
+
+
+def has_data(planes: np.ndarray, nodata: float | None, *, any_band: bool = False) -> np.ndarray:
+    """Return where pixels are neither NaN nor nodata.
+
+    Nodata must hold in every band, since one band of a picture may be at its darkest or brightest.
+    With `any_band` one is enough, as for bands that were measured apart.
+    """
+    if planes.dtype.kind == "f":
+        imaged = np.logical_and.reduce([np.isfinite(plane) for plane in planes])
+    else:
+        imaged = np.ones(planes.shape[1:], bool)
+    if nodata is not None and not np.isnan(nodata):
+        combine = np.logical_or if any_band else np.logical_and
+        imaged &= ~combine.reduce([_equals(plane, nodata) for plane in planes])
+    return imaged
+
+
+def find_imaged(
+    planes: np.ndarray,
+    nodata: float | None,
+    shown: np.ndarray | None = None,
+    *,
+    any_band: bool = False,
+    is_photograph: Callable[[], bool] = lambda: False,
+    smoothed: bool = False,
+    smallest: int = SMALLEST_BLANK,
+) -> np.ndarray | None:
+    """Return where stored pixels hold imagery, or None if they surely all do.
+
+    Args:
+        planes: The values as they are stored.
+        nodata: The file's value for empty ground.
+        shown: Where the file's alpha and mask leave pixels in, if it has either.
+        any_band: As for `has_data`.
+        is_photograph: Asked when a flat colour is found. In a colour photograph, a fill may be
+            of any colour. In other imagery it has one value in every band.
+        smoothed: Lossy compression or averaging may have flattened real ground.
+        smallest: The width of the smallest black or white patch that is a fill.
+    """
+    # Lone pixels of an 8-bit picture often have the nodata value by chance.
+    by_patch = planes.dtype == np.uint8 and not any_band
+    imaged = shown
+    if planes.dtype.kind == "f" or (nodata is not None and not by_patch):
+        imaged = has_data(planes, None if by_patch else nodata, any_band=any_band)
+        if shown is not None:
+            imaged &= shown
+    colours = _flat_colours(planes, imaged)
+    for colour, cells in colours.items():
+        if _is_blank(colour, planes.dtype, nodata):
+            fill = _patches(planes, colour, smallest, smallest)
+        elif cells < (_SMALLEST_FILL // _STEP - 1) ** 2:
+            continue
+        elif _may_be_fill(colour, list(colours), planes.dtype, is_photograph(), smoothed):
+            fill = _patches(planes, colour, smallest, max(smallest, _SMALLEST_FILL))
+        else:
+            continue
+        if smoothed and planes.dtype == np.uint8:
+            fill = _with_ringing(fill, planes, colour)
+        imaged = ~fill if imaged is None else imaged & ~fill
+    return imaged
+
+
+def _equals(plane: np.ndarray, value: float) -> np.ndarray:
+    """Compare in the plane's own type, which is quicker and is how the value was stored."""
+    with np.errstate(over="ignore"):
+        return plane == (int(value) if plane.dtype.kind != "f" and value % 1 == 0 else value)
+
+
+def _flat_colours(planes: np.ndarray, imaged: np.ndarray | None) -> dict[Colour, float]:
+    """Return the commonest colours of flat cells on a sparse grid, and about how many have each."""
+    sparse = planes[:, ::_STEP, ::_STEP]
+    first = np.ascontiguousarray(sparse[0])
+    down, across = int(first.shape[0] > 1), int(first.shape[1] > 1)
+    height, width = first.shape[0] - down, first.shape[1] - across
+    corner = first[:height, :width]
+    flat = (corner == first[down:, across:]) & (corner == first[down:, :width])
+    flat &= corner == first[:height, across:]
+    if imaged is not None:
+        flat &= imaged[::_STEP, ::_STEP][:height, :width]
+    rows, columns = np.divmod(np.flatnonzero(flat), width)
+    every = max(1, len(rows) // 256)
+    rows, columns = rows[::every], columns[::every]
+    values = sparse[:, rows, columns]
+    values = values[:, (values == sparse[:, rows + down, columns + across]).all(axis=0)]
+    counts = Counter(map(tuple, values.T.tolist()))
+    return {colour: count * every for colour, count in counts.most_common(4)}
+
+
+def _is_blank(colour: Colour, dtype: np.dtype, nodata: float | None) -> bool:
+    """Tell whether a colour is black, white or nodata, as exactly as JPEG keeps those."""
+    blanks = [0] if dtype.kind == "f" else [0, np.iinfo(dtype).max]
+    error = _JPEG_ERROR if dtype == np.uint8 else 0
+    return any(
+        all(abs(value - blank) <= error for value in colour)
+        for blank in [*blanks, nodata]
+        if blank is not None
+    )
+
+
+def _may_be_fill(
+    colour: Colour, flat: list[Colour], dtype: np.dtype, photograph: bool, smoothed: bool
+) -> bool:
+    """Tell a fill from still water or deep shadow, which only smoothing makes perfectly flat."""
+    darkest, brightest = min(colour), max(colour)
+    if not photograph:
+        return len(colour) > 2 and darkest == brightest
+    if not smoothed or dtype != np.uint8:
+        return True
+    if brightest <= _DEEP_SHADOW:
+        return False
+    if brightest - darkest <= _JPEG_ERROR or darkest <= _JPEG_ERROR:  # grey, or a pure colour
+        return True
+    red, green, _ = colour
+    # Smoothed water falls into flat bands of nearly the same colour. A fill has only one.
+    banded = any(0 < np.abs(np.subtract(other, colour)).max() <= 4 for other in flat)
+    return not banded and not (brightest < _DARK_WATER and red <= green)
+
+
+def _patches(planes: np.ndarray, colour: Colour, narrowest: int, core: int) -> np.ndarray:
+    """Return the patches of a colour that hold a square of `core` pixels, less their thin parts."""
+    same = _equals(planes[0], colour[0])
+    for plane, value in zip(planes[1:], colour[1:], strict=True):
+        same &= _equals(plane, value)
+    if same.all():
+        return same
+    patches = cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, _square(narrowest))
+    if core == narrowest:
+        return patches > 0
+    count, labels = cv2.connectedComponents(patches)
+    large = np.zeros(count, bool)
+    large[labels[cv2.erode(patches, _square(core)) > 0]] = True
+    return large[labels]
+
+
+def _with_ringing(fill: np.ndarray, planes: np.ndarray, colour: Colour) -> np.ndarray:
+    """Widen a fill over the speckled strip that JPEG leaves between it and the imagery."""
+    if fill.all() or not fill.any():
+        return fill
+    near = cv2.dilate(fill.view(np.uint8), _square(2 * _JPEG_BLOCK + 1)) > 0
+    for plane, value in zip(planes, colour, strict=True):
+        near &= (plane >= max(value - _RINGING, 0)) & (plane <= min(value + _RINGING, 255))
+    closed = cv2.morphologyEx(near.view(np.uint8), cv2.MORPH_CLOSE, _square(3))
+    widened = cv2.morphologyEx(closed, cv2.MORPH_OPEN, _square(SMALLEST_BLANK)) | fill
+    if max(colour) - min(colour) > 4 * _RINGING:  # a strong colour also bleeds into the imagery
+        widened = cv2.dilate(widened, _square(5))
+    return widened > 0
+
+
+def _square(side: int) -> np.ndarray:
+    return np.ones((side | 1, side | 1), np.uint8)  # odd, so that opening shifts nothing
