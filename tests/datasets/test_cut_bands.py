@@ -116,7 +116,11 @@ def test_chips_are_pure_placed_named_and_apart(scene, tmp_path):
 
 
 def test_chips_are_200_pixels_by_default(tmp_path):
-    scene = write(tmp_path / "s.tif", np.full((400, 400, 3), 99, np.uint8), placed(1))
+    scene = write(
+        tmp_path / "s.tif",
+        np.random.default_rng(0).integers(1, 255, (400, 400, 3), "u1"),
+        placed(1),
+    )
     shapes = [square(0, 0, 200, 400), square(200, 0, 400, 400)]
     labels = save(tmp_path / "g.gpkg", shapes, CRS, **{"class": ["a", "b"]})
     options = ["--labels", labels, "--chips", "--ratio", "1:1", "--json", "-o", tmp_path / "o"]

@@ -12,7 +12,7 @@ from wiltwatch import WiltwatchError, pansharpen, rank_scenes
 from wiltwatch.geo.crs import reproject
 from wiltwatch.imagery.mosaic.raster import read_header
 from wiltwatch.imagery.photos.terrain import read_terrain
-from wiltwatch.imagery.satellite.detect import open_product, product_source
+from wiltwatch.imagery.satellite.sources import open_product, product_source
 
 ONES = np.ones((32, 32, 1), np.uint16)
 

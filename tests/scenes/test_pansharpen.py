@@ -16,7 +16,6 @@ from scene_products import CENTRE, HEIGHT, gaofen, gaofen_pixel, landsat, shrink
 from typer.testing import CliRunner
 
 from wiltwatch import WiltwatchError
-from wiltwatch.api import scenes
 from wiltwatch.api.scenes import pansharpen
 from wiltwatch.cli.bands import scenes as cli
 from wiltwatch.kernels.nndiffuse import add_detail, diffuse, to_phases
@@ -107,7 +106,7 @@ def test_cubics_agree_with_opencv(ratio):
 def test_windows_leave_no_seams(tmp_path, monkeypatch, method):
     paths = pair(tmp_path, texture(90, 120, 4), 3)
     whole = read(pansharpen(paths, tmp_path / "a.tif", method=method).path)
-    monkeypatch.setattr(scenes, "BLOCK", 29)
+    monkeypatch.setattr("wiltwatch.imagery.pansharpen.run.BLOCK", 29)
     np.testing.assert_allclose(
         read(pansharpen(paths, tmp_path / "b.tif", method=method).path), whole, rtol=1e-5
     )

@@ -22,8 +22,9 @@ from wiltwatch.api.scenes import rank_scenes
 from wiltwatch.cli.bands.scenes import scenes
 from wiltwatch.imagery.satellite import delivery
 from wiltwatch.imagery.satellite.clouds import CLEAR, CLOUD, estimate_clouds
-from wiltwatch.imagery.satellite.detect import is_product, product_source
+from wiltwatch.imagery.satellite.detect import is_product
 from wiltwatch.imagery.satellite.gaofen import sunlight
+from wiltwatch.imagery.satellite.sources import product_source
 
 FOUR = ("blue", "green", "red", "nir")
 FOREST = np.array([330, 260, 170, 480])

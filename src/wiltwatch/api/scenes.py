@@ -17,8 +17,9 @@ from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES
 from wiltwatch.imagery.pansharpen.run import CACHE_BYTES, Sharpened, Sharpening
 from wiltwatch.imagery.satellite.clouds import cover, estimate_clouds
 from wiltwatch.imagery.satellite.delivery import is_delivered, open_image
-from wiltwatch.imagery.satellite.detect import find_products, is_product, open_product
+from wiltwatch.imagery.satellite.detect import find_products, is_product
 from wiltwatch.imagery.satellite.product import ESTIMATED
+from wiltwatch.imagery.satellite.sources import open_product
 from wiltwatch.imagery.spectral.names import name_bands
 
 

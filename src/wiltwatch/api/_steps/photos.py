@@ -11,7 +11,6 @@ import numpy as np
 import shapely
 from rasterio.errors import RasterioError
 
-from wiltwatch.api._steps.checks import check_resolution, threshold_for
 from wiltwatch.api._steps.new_survey import SurveySummary, areas_over, model_settings, write_survey
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.tables import write_csv
@@ -20,7 +19,7 @@ from wiltwatch.geo.crs import WGS84, reproject
 from wiltwatch.imagery.io.opening import open_quietly, source_of
 from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES
 from wiltwatch.imagery.spectral.names import RGB
-from wiltwatch.inference.card import MAX_SCALE, Model
+from wiltwatch.inference.card import MAX_SCALE, Model, check_resolution
 from wiltwatch.survey.common.folder import check_output, resumable_survey, resume_remarks
 from wiltwatch.survey.common.imagery_links import first_settings
 from wiltwatch.survey.common.resolution import guess_resolution
@@ -90,8 +89,8 @@ def survey_photos(
     )
     from wiltwatch.survey.photos.run import survey_flight
 
-    card, threshold = model.card, threshold_for(model.card, threshold)
-    if card.task != "detect":
+    card, threshold = model.card, model.card.threshold_or_own(threshold)
+    if not card.kind.gives_boxes:
         raise WiltwatchError(
             f"{model.folder} is not a detector of boxes, and only those run on raw photos. Join "
             f'them first, and survey the result: wiltwatch flight mosaic "{paths[0]}" -o mosaic.tif'

@@ -15,7 +15,7 @@ from wiltwatch.datasets.records import Problem, Sample
 from wiltwatch.datasets.regions import region_boxes
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import picture_size
-from wiltwatch.tasks import Task
+from wiltwatch.tasks import BOXES, Task
 
 MAX_LABEL_MEGABYTES = 16
 
@@ -56,7 +56,7 @@ class LabelProblems:
     classes: ClassList = field(default_factory=ClassList)
     problems: list[Problem] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
-    task: Task = "detect"
+    task: Task = BOXES.name
 
     def problem(self, file: Path, message: str, line: int | None = None) -> None:
         """Record something that would make training or scoring wrong."""

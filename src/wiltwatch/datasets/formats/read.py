@@ -116,15 +116,15 @@ def _read_members(
     """The labels' form decides the task, unless data.yaml does. Boxes come first."""
     declared = KINDS[config.task] if config and config.task else None
     if listing.masks:
-        findings.task = MASKS.name
+        findings.task = (declared or MASKS).name
         return read_masks(members, listing, config, findings, progress)
     if (declared and not declared.gives_boxes) or not listing.has_box_files():
-        if declared is not CHIPS and (pairs := find_labelme(listing)):
+        if not (declared and declared.per_picture) and (pairs := find_labelme(listing)):
             return read_labelme(members, listing, pairs, config, findings)
-        if declared in (None, CHIPS) and (
+        if (not declared or declared.per_picture) and (
             chips := read_chips(root, members, listing, config, findings)
         ):
-            findings.task = CHIPS.name
+            findings.task = (declared or CHIPS).name
             return chips
     return read_sidecars(members, listing, config, findings)
 

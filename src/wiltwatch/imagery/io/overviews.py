@@ -21,14 +21,10 @@ _DETAIL_ERROR, _CELL_ERROR, _SHADE_ERROR = 0.03, 0.75, 0.03
 _CLOCK_SECONDS = 2
 
 
-def is_older_than_image(file: DatasetReader) -> bool:
+def has_older_overviews(path: Path) -> bool:
     """Tell whether an image was written after the .ovr file beside it."""
-    sides = [Path(name) for name in file.files if name.lower().endswith(".ovr")]
-    return any(
-        side.stat().st_mtime < side.with_suffix("").stat().st_mtime - _CLOCK_SECONDS
-        for side in sides
-        if side.is_file() and side.with_suffix("").is_file()
-    )
+    side = Path(f"{path}.ovr")
+    return side.is_file() and side.stat().st_mtime < path.stat().st_mtime - _CLOCK_SECONDS
 
 
 def shows_same_ground(

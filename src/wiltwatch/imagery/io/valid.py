@@ -14,7 +14,7 @@ SMALLEST_BLANK = 9
 """A black or white patch must be this many pixels across. Smaller ones are shadows and glints."""
 _SMALLEST_FILL = 33
 """A patch of any other colour must hold a square of this many pixels across."""
-_STEP = 4
+_STEP, _FEWEST_CELLS = 4, 16
 _JPEG_ERROR, _JPEG_BLOCK, _RINGING = 2, 16, 32
 """How far JPEG moves a flat colour, how far from an edge it disturbs it, and by how much."""
 _DEEP_SHADOW, _DARK_WATER = 40, 128
@@ -70,11 +70,13 @@ def find_imaged(
     colours = _flat_colours(planes, imaged)
     for colour, cells in colours.items():
         if _is_blank(colour, planes.dtype, nodata):
-            fill = _patches(planes, colour, smallest, smallest)
-        elif cells < (_SMALLEST_FILL // _STEP - 1) ** 2:
-            continue
-        elif _may_be_fill(colour, list(colours), planes.dtype, is_photograph(), smoothed):
-            fill = _patches(planes, colour, smallest, max(smallest, _SMALLEST_FILL))
+            fill = _blank_patches(_has_colour(planes, colour), smallest)
+        elif (
+            cells >= _FEWEST_CELLS
+            and _may_be_fill(colour, colours, planes.dtype, smoothed)
+            and ((len(colour) > 2 and len(set(colour)) == 1) or is_photograph())
+        ):
+            fill = _large_patches(_has_colour(planes, colour), smoothed)
         else:
             continue
         if smoothed and planes.dtype == np.uint8:
@@ -121,37 +123,46 @@ def _is_blank(colour: Colour, dtype: np.dtype, nodata: float | None) -> bool:
 
 
 def _may_be_fill(
-    colour: Colour, flat: list[Colour], dtype: np.dtype, photograph: bool, smoothed: bool
+    colour: Colour, flat: dict[Colour, float], dtype: np.dtype, smoothed: bool
 ) -> bool:
     """Tell a fill from still water or deep shadow, which only smoothing makes perfectly flat."""
-    darkest, brightest = min(colour), max(colour)
-    if not photograph:
-        return len(colour) > 2 and darkest == brightest
-    if not smoothed or dtype != np.uint8:
+    if dtype != np.uint8 or len(colour) != 3:
         return True
+    # Smoothed water falls into flat bands of nearly the same colour. A fill has only one.
+    common = (other for other, cells in flat.items() if cells > flat[colour] / 10)
+    if any(0 < np.abs(np.subtract(other, colour)).max() <= 4 for other in common):
+        return False
+    if not smoothed:
+        return True
+    (red, green, _), darkest, brightest = colour, min(colour), max(colour)
     if brightest <= _DEEP_SHADOW:
         return False
-    if brightest - darkest <= _JPEG_ERROR or darkest <= _JPEG_ERROR:  # grey, or a pure colour
-        return True
-    red, green, _ = colour
-    # Smoothed water falls into flat bands of nearly the same colour. A fill has only one.
-    banded = any(0 < np.abs(np.subtract(other, colour)).max() <= 4 for other in flat)
-    return not banded and not (brightest < _DARK_WATER and red <= green)
+    grey_or_pure = brightest - darkest <= _JPEG_ERROR or darkest <= _JPEG_ERROR
+    return grey_or_pure or brightest >= _DARK_WATER or red > green
 
 
-def _patches(planes: np.ndarray, colour: Colour, narrowest: int, core: int) -> np.ndarray:
-    """Return the patches of a colour that hold a square of `core` pixels, less their thin parts."""
-    same = _equals(planes[0], colour[0])
-    for plane, value in zip(planes[1:], colour[1:], strict=True):
-        same &= _equals(plane, value)
+def _has_colour(planes: np.ndarray, colour: Colour) -> np.ndarray:
+    return np.logical_and.reduce([*map(_equals, planes, colour)])
+
+
+def _blank_patches(same: np.ndarray, narrowest: int) -> np.ndarray:
+    """Return the patches of a mask that are at least so many pixels across."""
     if same.all():
         return same
-    patches = cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, _square(narrowest))
-    if core == narrowest:
-        return patches > 0
-    count, labels = cv2.connectedComponents(patches)
+    return cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, _square(narrowest)) > 0
+
+
+def _large_patches(same: np.ndarray, smoothed: bool) -> np.ndarray:
+    """Return the connected patches of a mask that are large, or that run on past its edge."""
+    if same.all():
+        return same
+    count, labels = cv2.connectedComponents(same.view(np.uint8), connectivity=4)
     large = np.zeros(count, bool)
-    large[labels[cv2.erode(patches, _square(core)) > 0]] = True
+    large[labels[cv2.erode(same.view(np.uint8), _square(_SMALLEST_FILL)) > 0]] = True
+    if not smoothed or large.any():
+        edge = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+        large |= np.bincount(edge, minlength=count) >= _SMALLEST_FILL
+    large[0] = False
     return large[labels]
 
 

@@ -35,8 +35,8 @@ from wiltwatch.imagery.satellite.detect import (
     band_file,
     find_products,
     is_product,
-    product_source,
 )
+from wiltwatch.imagery.satellite.sources import product_source
 from wiltwatch.imagery.spectral.names import (
     ALPHA,
     RGB,

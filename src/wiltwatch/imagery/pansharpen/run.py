@@ -22,8 +22,8 @@ from wiltwatch.imagery.io.valid import has_data
 from wiltwatch.imagery.pansharpen.pair import PanPair
 from wiltwatch.imagery.pansharpen.resample import Layer
 from wiltwatch.imagery.satellite.delivery import is_delivered, open_image
-from wiltwatch.imagery.satellite.detect import open_product
 from wiltwatch.imagery.satellite.rpc import RpcModel, common_grid
+from wiltwatch.imagery.satellite.sources import open_product
 from wiltwatch.imagery.spectral.names import ALPHA, name_bands
 
 MAX_BANDS = 32

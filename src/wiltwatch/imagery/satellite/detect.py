@@ -1,22 +1,12 @@
-"""Satellite products as delivered: a folder, an archive, a metadata file or single band files.
+"""Recognise a satellite product: its folder, archive or metadata file, or a band file of it."""
 
-Every survey asks `is_product`, so the readers are imported only when there is one.
-"""
-
-import atexit
 import re
-import threading
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import SENTINEL_BANDS, band_name
-
-if TYPE_CHECKING:
-    from wiltwatch.imagery.satellite.product import Product
 
 CAVEATS = "WILTWATCH_CAVEATS"
 """The metadata domain in which a product's virtual raster says what the user should know."""
@@ -38,7 +28,6 @@ _SENTINEL_BAND = re.compile(
     rf"(?P<prefix>{SENTINEL_PREFIX})(?P<code>[a-z\d]+)(_\d0m)?\.(jp2|tiff?)", re.I
 )
 _SAFE_DEPTH = 5
-_LOCK = threading.Lock()
 
 
 class BandFile(NamedTuple):
@@ -105,36 +94,6 @@ def loose_bands(folder: Path) -> BandFile | None:
     return band_file(named[0][1]) if one_scene else None
 
 
-def product_source(path: Path, terrain: Path | None = None) -> str:
-    """Return what rasterio opens, from any thread, as a product's named bands on a map grid.
-
-    Scales and offsets give reflectance, and clouds are nodata. `terrain` is a model of heights
-    for a product that is not yet on a map. The result lasts as long as this process.
-    """
-    with _LOCK:
-        return _mapped(path.absolute(), terrain, _version(path))
-
-
-def open_product(
-    path: Path, with_pan: bool = False, key: tuple[str, str] | None = None
-) -> "Product":
-    """Read a product's metadata. Its panchromatic band is looked for only if asked.
-
-    `key` picks a maker's product in a folder, which then needs no metadata file.
-    """
-    from wiltwatch.imagery.satellite.delivery import Delivery
-
-    if key is None and path.is_dir() and (band := loose_bands(path)):
-        path, key = band.folder if band.key[1].startswith("MTD") else path, band.key
-    files = Delivery(path, with_pan, key)
-    try:
-        reader = import_module(f"wiltwatch.imagery.satellite.{files.maker}")
-        return reader.read_product(files, with_pan)
-    except BaseException:
-        files.close()
-        raise
-
-
 def find_products(folder: Path) -> list[Path]:
     """Return one path for each product in a folder. An archive gives way to its unpacked twin."""
     found: dict[str, Path] = {}
@@ -149,24 +108,6 @@ def inner_folders(folder: Path) -> list[Path]:
     """Return the folders of a product's name inside its own, as unpacking often makes them."""
     named = _NAMED.match(folder.name)
     return [inner for inner in folder.glob(f"{named[0]}*") if inner.is_dir()] if named else []
-
-
-@cache
-def _mapped(path: Path, terrain: Path | None, version: int) -> str:
-    if band := band_file(path):
-        return _kept_open(band.folder, band.key, _version(band.folder)).one_band(band.code, path)
-    return _kept_open(path, None, version).mapped(terrain)
-
-
-@cache
-def _kept_open(path: Path, key: tuple[str, str] | None, version: int) -> "Product":
-    product = open_product(path, key=key)
-    atexit.register(product.files.close)
-    return product
-
-
-def _version(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.exists() else 0
 
 
 def _holds_counts(path: Path) -> bool:

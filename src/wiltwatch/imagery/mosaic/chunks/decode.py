@@ -19,7 +19,7 @@ from rasterio.io import DatasetReader
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.opening import gdal_settings, is_remote, open_quietly, reason
-from wiltwatch.imagery.io.overviews import is_older_than_image, shows_same_ground
+from wiltwatch.imagery.io.overviews import has_older_overviews, shows_same_ground
 from wiltwatch.imagery.io.valid import SMALLEST_BLANK, find_imaged
 from wiltwatch.imagery.mosaic.chunks import strips
 from wiltwatch.imagery.mosaic.damage import Span, is_damage, salvage
@@ -184,7 +184,8 @@ class Chunks:
                 with self._files.borrow(raster, level) as overview:
                     agrees = partial(shows_same_ground, full, overview, raster.colours)
                     if agrees(round(shrink / factor) if for_model else 0):
-                        return None if for_model and is_older_than_image(full) else level
+                        files = (part.path for part in raster.parts or [raster])
+                        return None if for_model and any(map(has_older_overviews, files)) else level
                     if not for_model or not agrees():
                         self.stale_overviews = True
                         break
@@ -278,7 +279,7 @@ class Chunks:
             colours.update(map(tuple, sparse.reshape(-1, 3).tolist()))
             if len(colours) > _DRAWING_COLOURS:
                 return True
-        return len(colours) == 1
+        return False  # ONE
 
     def _fill(self, column: int, row: int, planes: np.ndarray) -> np.ndarray | None:
         """Decode a chunk into (bands, height, width). Return a mask if it has one or is damaged."""
