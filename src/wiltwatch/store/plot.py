@@ -30,7 +30,8 @@ def plot_survey(
         ax.add_collection(_rings(own.outlines, colour))
         # In a large survey an outline is smaller than a pixel, so each tree also gets a dot.
         label = f"{name} ({len(own):,})".replace("$", r"\$")
-        ax.scatter(*own.centres().T, s=6, color=colour, label=label)
+        east_north = own.centres()
+        ax.scatter(east_north[:, 0], east_north[:, 1], s=6, color=colour, label=label)
     if len(trees):
         ax.legend(loc="upper right")
     ax.autoscale_view()
