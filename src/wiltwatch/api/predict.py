@@ -18,7 +18,7 @@ from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import find_pictures
 from wiltwatch.inference.card import Model, load_model
-from wiltwatch.inference.result import PictureResult
+from wiltwatch.inference.result import READABLE_SIDE, PictureResult
 
 COLUMNS = ("image", "class", "score", "xmin", "ymin", "xmax", "ymax")
 
@@ -73,7 +73,8 @@ def predict_images(
 
     def keep(index: int, found: PictureResult) -> list[Prediction]:
         if folder:
-            found.draw().save(folder / drawings[index], quality=90)
+            drawing = found.draw(READABLE_SIDE if chosen.card.chip else 0)
+            drawing.save(folder / drawings[index], quality=90)
         columns = (found.classes, found.scores.astype(float).round(4), found.boxes.round(1))
         return [
             Prediction(paths[index], name, score, *box)

@@ -13,7 +13,7 @@ from wiltwatch.api._steps.new_survey import SurveySummary, areas_over, model_set
 from wiltwatch.core.addresses import Address
 from wiltwatch.core.files import as_paths
 from wiltwatch.core.progress import Progress, silent
-from wiltwatch.core.sources import Imagery
+from wiltwatch.core.sources import Imagery, Source, path_of
 from wiltwatch.core.spool import Spool
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply
@@ -50,7 +50,7 @@ def run_survey(
     crs: str | None = None,
     targets: Sequence[str] | None = None,
     crowns: "CrownSettings | str | Path | None" = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     control: str | Path | None = None,
     takeoff: float | tuple[float, float] | None = None,
     height: float | None = None,
@@ -87,7 +87,7 @@ def run_survey(
     paths, folder = as_paths(imagery), Path(output)
     chosen = load_model(model).with_targets(targets) if targets else load_model(model)
     notes = [] if targets else _notes_on_classes(chosen)
-    card, heights = chosen.card, Path(terrain) if terrain else None
+    card, heights = chosen.card, path_of(terrain) if terrain else None
     threshold = card.threshold_or_own(threshold)
     check_resolution(model_resolution)
     if scheduler is not None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -213,6 +214,8 @@ def load_model(model: Model | str | Path | None = None) -> Model:
     """Open a model folder, or a bundled model by name; by default the bundled detector."""
     if isinstance(model, Model):
         return model
+    if not isinstance(model, str | os.PathLike | None):
+        raise WiltwatchError(f"Give a model's folder or name, not {type(model).__name__}.")
     folder = Path(model) if model else BUNDLED / DEFAULT_MODEL
     if folder.name in (CARD, WEIGHTS, ONNX):
         folder = folder.parent

@@ -96,6 +96,8 @@ def open_picture(
     given: AnyPicture, sources: Sequence[str] | None, bands: Sequence[str] | None
 ) -> InputPicture:
     """Take whatever a caller gives. `sources` are the model's bands, unless it takes 8-bit RGB."""
+    if isinstance(bands, str):
+        bands = bands.split(",")
     if isinstance(given, str | os.PathLike):
         if not Path(given).is_file():
             raise WiltwatchError(

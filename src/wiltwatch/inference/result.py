@@ -1,5 +1,6 @@
 """What a model finds in one picture, and how that is drawn."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from io import BytesIO
@@ -14,6 +15,8 @@ from wiltwatch.inference.inputs import InputPicture
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+READABLE_SIDE = 300
+"""A smaller picture, such as a chip, is enlarged to make room for its labels."""
 _NOTEBOOK_SIDE = 1000
 _MASK_OPACITY = 100
 
@@ -56,34 +59,38 @@ class PictureResult:
         counts = ", ".join(f"{count:,} {name}" for name, count in Counter(self.classes).items())
         return f"<PictureResult: {counts or 'nothing found'}>"
 
-    def draw(self) -> Image.Image:
-        """Return the picture with the boxes, their scores and any mask drawn on it."""
+    def draw(self, least_side: int = 0) -> Image.Image:
+        """Return the picture with its boxes, scores and mask, enlarged if under `least_side` px."""
         image = Image.fromarray(self.picture.colours()).copy()
         if self.mask is not None:
             for label in np.unique(self.labels).tolist():
                 opacity = (self.mask == label + 1) * np.uint8(_MASK_OPACITY)
                 image.paste(class_colour(label), mask=Image.fromarray(opacity))
+        zoom = max(1, math.ceil(least_side / max(image.size)))
+        image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
         pen, thickness = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
         height = 8 + 2 * thickness
         font = ImageFont.load_default(height)
-        for box, score, label in zip(self.boxes.tolist(), self.scores, self.labels, strict=True):
+        rows = zip((self.boxes * zoom).tolist(), self.scores, self.labels, strict=True)
+        for box, score, label in reversed(list(rows)):  # a detector's best box ends on top
             colour, name, text = class_colour(label), self.class_names[label], f"{score:.2f}"
             if len(self.class_names) > 1:  # the font has only Latin letters
                 text = f"{name if name.isascii() else f'class {label + 1}'} {text}"
+            width = font.getlength(text) + 2
+            left, top = max(0, min(box[0], image.width - width)), max(0, box[1] - height - 2)
             pen.rectangle(box, outline=colour, width=thickness)
-            left = max(0, min(box[0], image.width - font.getlength(text)))
-            corner = left, max(0, box[1] - height - thickness - 1)
-            pen.text(corner, text, colour, font, stroke_width=1, stroke_fill="black")
+            pen.rectangle((left, top, left + width, top + height + 2), fill=colour)
+            pen.text((left + 1, top), text, "black", font)
         return image
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Show `draw` on these Matplotlib axes or on new ones, in the coordinates of `boxes`."""
-        ax, image = ax or new_axes(), self.draw()
-        ax.imshow(np.asarray(image), extent=(0, image.width, image.height, 0))
+        ax, (width, height) = ax or new_axes(), self.picture.size
+        ax.imshow(np.asarray(self.draw(READABLE_SIDE)), extent=(0, width, height, 0))
         return ax
 
     def _repr_png_(self) -> bytes:
-        image, file = self.draw(), BytesIO()
+        image, file = self.draw(READABLE_SIDE), BytesIO()
         image.thumbnail((_NOTEBOOK_SIDE, _NOTEBOOK_SIDE))
         image.save(file, "PNG", compress_level=1)
         return file.getvalue()

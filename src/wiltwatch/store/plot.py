@@ -33,7 +33,7 @@ def plot_survey(
         east_north = own.centres()
         ax.scatter(east_north[:, 0], east_north[:, 1], s=6, color=colour, label=label)
     if len(trees):
-        ax.legend(loc="upper right")
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, facecolor="darkgrey")
     ax.autoscale_view()
     ax.set(aspect="equal", xlabel="East (m)", ylabel="North (m)")
     ax.ticklabel_format(useOffset=False, style="plain")
