@@ -25,6 +25,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import read_picture
 from wiltwatch.imagery.photos.camera import Camera, Pose, read_camera, to_ground, to_pixels
 from wiltwatch.imagery.photos.flight import read_flight
+from wiltwatch.imagery.photos.placement import Placement
 from wiltwatch.imagery.photos.tags import Tags, read_tags
 from wiltwatch.imagery.photos.terrain import Terrain
 
@@ -152,7 +153,9 @@ def test_a_camera_without_heights_needs_one(tmp_path):
     write_photo(tmp_path / "a.jpg", RelativeAltitude=None)
     with pytest.raises(WiltwatchError, match="--height"):
         read_flight([tmp_path])
-    assert read_flight([tmp_path], height=80).photos[0].footprint.area == pytest.approx(80 * 60)
+    assert read_flight([tmp_path], Placement(height=80)).photos[0].footprint.area == pytest.approx(
+        80 * 60
+    )
 
 
 def test_a_camera_without_angles_faces_along_its_strip(tmp_path):
@@ -168,7 +171,9 @@ def test_the_aircrafts_yaw_can_overrule_the_gimbals(tmp_path):
     write_photo(tmp_path / "a.jpg", yaw=-170, GimbalRollDegree=180, FlightYawDegree=40)
     photo = read_flight([tmp_path]).photos[0]
     assert (photo.pose.heading, photo.yaw_gap) == pytest.approx((10, 30))
-    assert read_flight([tmp_path], aircraft_yaw=True).photos[0].pose.heading == pytest.approx(40)
+    assert read_flight([tmp_path], Placement(aircraft_yaw=True)).photos[
+        0
+    ].pose.heading == pytest.approx(40)
 
 
 def test_photos_and_band_files_are_kept_apart(tmp_path):
@@ -192,13 +197,13 @@ def test_terrain_is_measured_from_take_off(tmp_path):
     with rasterio.open(model, "w", "GTiff", 100, 100, 1, CRS, place, "float32") as file:
         file.write(heights, 1)
     for takeoff in (780.0, degrees(-200, 0)):
-        photo = read_flight([path], terrain=model, takeoff=takeoff).photos[0]
+        photo = read_flight([path], Placement(terrain=model, takeoff=takeoff)).photos[0]
         assert photo.height == pytest.approx(80, abs=0.6)
         edge = photo.to_ground(np.array([[160, 60]]))[0, 0] - EAST
         assert edge == pytest.approx(40 / 1.05, abs=0.3)
     with pytest.raises(WiltwatchError, match="go together"):
-        read_flight([path], terrain=model)
+        read_flight([path], Placement(terrain=model))
     with pytest.raises(WiltwatchError, match="take-off point"):
-        read_flight([path], terrain=model, takeoff=degrees(900, 0))
+        read_flight([path], Placement(terrain=model, takeoff=degrees(900, 0)))
     with pytest.raises(WiltwatchError, match="cover the flight"):
-        read_flight([write_photo(path, east=700)], terrain=model, takeoff=780.0)
+        read_flight([write_photo(path, east=700)], Placement(terrain=model, takeoff=780.0))

@@ -18,6 +18,7 @@ from wiltwatch.flight.align.control.read import read_marks
 from wiltwatch.flight.align.refine import refine_flight
 from wiltwatch.flight.align.ties import triangulate
 from wiltwatch.imagery.photos.flight import read_flight
+from wiltwatch.imagery.photos.placement import Placement
 from wiltwatch.imagery.synthetic.forest import draw_forest
 
 CRS, WEST, NORTH = "EPSG:32650", 608_000, 3_328_000
@@ -107,6 +108,22 @@ def test_photos_that_match_nothing_keep_their_records(flight, count):
         assert after.footprint.equals_exact(before.footprint, 1e-6)
 
 
+def test_a_pose_that_no_aircraft_could_have_had_is_not_kept(world, flight):
+    photos = list(flight.photos)
+    lifted = replace(photos[9].pose, position=photos[9].pose.position + np.array([0, 0, 60]))
+    photos[9] = replace(photos[9], pose=lifted)  # its matches pull it down by 60 m
+    result = refine_flight(replace(flight, photos=photos))
+    assert np.flatnonzero(~result.matched).tolist() == [BLANK, 9]
+    assert result.photos[9].pose.position == pytest.approx(lifted.position)
+
+
+def test_without_angles_a_photo_must_match_to_count(world, flight):
+    photos = [replace(photo, has_angles=False, blank_gimbal=True) for photo in flight.photos]
+    result = refine_flight(replace(flight, photos=photos))
+    assert [item.path for item in result.left_out] == [photos[BLANK].path]
+    assert result.matched.all() and len(result.errors) == len(photos) - 1
+
+
 def test_a_terrain_model_shapes_ground_that_has_no_ties(world, flight, tmp_path):
     rows, columns = np.mgrid[-100:250:2, -100:250:2] + 1.0
     heights = (sim.rolling(columns, rows, base=0) + 500).astype("f4")[..., None]
@@ -114,7 +131,7 @@ def test_a_terrain_model_shapes_ground_that_has_no_ties(world, flight, tmp_path)
         tmp_path / "dem.tif", heights, Affine(2, 0, WEST - 100, 0, -2, NORTH + 100), CRS
     )
     some = [photo.path for photo in flight.photos[:4]]
-    result = refine_flight(read_flight(some, terrain=terrain, takeoff=500.0))
+    result = refine_flight(read_flight(some, Placement(terrain=terrain, takeoff=500.0)))
     unseen = on_ground(world, [(x, -70) for x in range(-70, 70, 5)])
     assert np.corrcoef(result.terrain.height_at(unseen), unseen[:, 2])[0, 1] > 0.8
     assert np.median(result.terrain.height_at(unseen) - unseen[:, 2]) == pytest.approx(0, abs=5)

@@ -17,10 +17,11 @@ from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.cog.writer import RasterGrid, write_cog
 from wiltwatch.imagery.io.folders import describe_choice
+from wiltwatch.imagery.io.opening import RASTER_SUFFIXES
 from wiltwatch.imagery.mosaic import calculator
 from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Files
 from wiltwatch.imagery.mosaic.discover import gather_one
-from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES, Raster, caveat_notes, find_rasters
+from wiltwatch.imagery.mosaic.raster import Raster, caveat_notes, find_rasters
 
 Imagery = str | Path | Sequence[str | Path]
 COMPOSITES = {

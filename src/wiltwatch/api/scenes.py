@@ -13,7 +13,7 @@ from wiltwatch.core.files import as_paths, require_new_file
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.mosaic.raster import RASTER_SUFFIXES
+from wiltwatch.imagery.io.opening import RASTER_SUFFIXES
 from wiltwatch.imagery.pansharpen.run import CACHE_BYTES, Sharpened, Sharpening
 from wiltwatch.imagery.satellite.clouds import cover, estimate_clouds
 from wiltwatch.imagery.satellite.delivery import is_delivered, open_image

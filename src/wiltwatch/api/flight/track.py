@@ -49,7 +49,9 @@ def write_track(srt: str | Path, output: str | Path, *, overwrite: bool = False)
     )
     with staged_file(output) as staged:
         write_csv(staged, ("seconds", *COLUMNS, "clock"), rows)
-    recorded = [name for name in COLUMNS if route.has(name)] + ["clock"] * any(route.clock)
+    recorded = [name for name in COLUMNS if route.has(name)]
+    if any(route.clock):
+        recorded.append("clock")
     seconds = round(float(np.ptp(route.times[fixed])), 3)
     left_out = len(route.times) - len(fixed)
     return TrackSummary(output, len(fixed), left_out, seconds, recorded, route.notes)

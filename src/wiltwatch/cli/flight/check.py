@@ -28,11 +28,12 @@ from wiltwatch.cli.shared import (
     print_table,
     progress_bar,
 )
+from wiltwatch.core.text import name_some
 from wiltwatch.errors import WiltwatchError
 
 if TYPE_CHECKING:
-    from wiltwatch.api.flight.check import FlightCheck
     from wiltwatch.flight.check.rules import Verdict
+    from wiltwatch.flight.check.summary import FlightCheck
 
 _GAPS_SHOWN = 10
 
@@ -111,12 +112,10 @@ def _print_check(found: "FlightCheck") -> None:
 
 
 def _row(verdict: "Verdict") -> list[str]:
-    names = ", ".join(path.name for path in verdict.photos[:3])
-    more = len(verdict.photos) - 3
     return [
         verdict.rule,
         {True: "pass", False: "FAIL", None: "not checked"}[verdict.passed],
         "" if verdict.worst is None else f"{verdict.worst:,.1f}".removesuffix(".0") + verdict.unit,
         f"at {'least' if verdict.is_floor else 'most'} {verdict.limit:g}{verdict.unit}",
-        f"{names} and {more:,} more" if more > 0 else names,
+        name_some([path.name for path in verdict.photos]),
     ]

@@ -1,18 +1,21 @@
 """A flight's poses, refined by matching neighbouring photos and by ground control points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.text import name_some
 from wiltwatch.core.threads import map_threads
 from wiltwatch.flight.align.bundle import adjust
 from wiltwatch.flight.align.control.points import Anchor, anchor, read_control
 from wiltwatch.flight.align.features import FEWEST_MATCHES, Keypoints, find_features, matching_scale
+from wiltwatch.flight.align.plausible import find_implausible, grazes_surface
 from wiltwatch.flight.align.surface import fit_surface
 from wiltwatch.flight.align.ties import (
     Sightings,
@@ -33,6 +36,7 @@ WRONG_YAW = 30.0
 _LOOSE_ANGLE = np.radians(3)
 _LEAST_SPREAD = 0.015
 _FALSE_MATCH = 3.0
+_TRIES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,14 @@ class RefinedFlight(Flight):
             (self.turned, "The recorded yaw was wrong, and has been corrected"),
             (loose, "Placed less exactly, since they match no neighbour"),
         )
-        return [f"{text}: {name_some(of)}." for of, text in texts if of] + self.control_notes
+        notes = [f"{text}: {name_some([p.name for p in of], 8)}." for of, text in texts if of]
+        return notes + self.control_notes
+
+    def without(self, reasons: Mapping[Path, str]) -> Self:
+        """Return the flight with some photos left out, each for its reason."""
+        kept = np.array([photo.path not in reasons for photo in self.photos])
+        flight = super().without(reasons)
+        return replace(flight, matched=self.matched[kept], errors=self.errors[kept])
 
 
 def refine_flight(
@@ -72,7 +83,7 @@ def refine_flight(
 
     `read_grey` is called once for each photo, on any thread, for its whole frame at any size and
     depth; RGB will do too. Or `features` gives its marks. A photo that matches nothing keeps its
-    record, and a larger error.
+    record, and a larger error. So does one whose matches would give it an impossible pose.
     """
     marks = read_control(control, flight) if control else None
 
@@ -102,7 +113,15 @@ def refine_flight(
         and abs((new.pose.heading - old.pose.heading + 180) % 360 - 180) > WRONG_YAW
     ]
     errors = np.hypot(refined.errors, shared)
-    return replace(refined, errors=errors, shared_error=shared, turned=turned, control_notes=notes)
+    refined = replace(
+        refined, errors=errors, shared_error=shared, turned=turned, control_notes=notes
+    )
+    if refined.matched.mean() < 0.5:
+        return refined
+    # Only matching shows that such a photo looks down, and not at the horizon.
+    loose = (refined.photos[i] for i in np.flatnonzero(~refined.matched))
+    reason = "no recorded direction, and no match with a neighbour"
+    return refined.without({photo.path: reason for photo in loose if photo.blank_gimbal})
 
 
 def _tie(
@@ -121,6 +140,25 @@ def _refine(
     held: Anchor | None,
     progress: Progress,
 ) -> RefinedFlight:
+    """Adjust the photos, and again without the matches of any that end up where none can be."""
+    distrusted = np.zeros(len(recorded), bool)
+    for _ in range(_TRIES):
+        usable = ties.only(~distrusted[ties.photos])
+        refined, implausible = _adjust(flight, recorded, usable, held, progress)
+        if not implausible.any():
+            return refined
+        distrusted |= implausible
+    return _adjust(flight, recorded, ties.only(np.zeros(len(ties.photos), bool)), None, progress)[0]
+
+
+def _adjust(
+    flight: Flight,
+    recorded: list[Photo],
+    ties: Sightings,
+    held: Anchor | None,
+    progress: Progress,
+) -> tuple[RefinedFlight, np.ndarray]:
+    """Return the adjusted flight, and which of its photos have an implausible pose."""
     seen, points, _ = _place(thinned(ties, recorded), recorded)
     known = np.full_like(points, np.nan)
     if held:
@@ -140,7 +178,9 @@ def _refine(
     trusted = np.bincount(seen.points, ~matched[seen.photos], len(points)) == 0
     surface = fit_surface(points[good & trusted], photos, flight.terrain)
     photos = _fall_back(flight.photos, recorded, photos, matched)
+    implausible = find_implausible(recorded, photos) & matched
     photos = [replace(photo, terrain=surface) for photo in photos]
+    implausible |= np.array([*map(grazes_surface, recorded, photos)]) & matched
     errors = np.array(
         [
             photo.resolution / matching_scale(photo.camera)
@@ -152,7 +192,7 @@ def _refine(
         ]
     )
     left_out, apart = flight.left_out, flight.kept_apart
-    return RefinedFlight(photos, flight.crs, surface, left_out, apart, matched, errors)
+    return RefinedFlight(photos, flight.crs, surface, left_out, apart, matched, errors), implausible
 
 
 def _place(seen: Sightings, photos: Sequence[Photo]) -> tuple[Sightings, np.ndarray, np.ndarray]:
@@ -172,10 +212,14 @@ def _place(seen: Sightings, photos: Sequence[Photo]) -> tuple[Sightings, np.ndar
 def _fall_back(
     raw: Sequence[Photo], recorded: Sequence[Photo], adjusted: Sequence[Photo], matched: np.ndarray
 ) -> list[Photo]:
-    """An unmatched photo gets the yaw correction of matched ones near it that face its way."""
+    """Give each unmatched photo its record, with the yaw correction of its matched strip."""
     photos, tied = list(adjusted), np.flatnonzero(matched)
     if not len(tied):
-        return list(recorded)
+        pairs = zip(raw, recorded, strict=True)
+        return [
+            replace(new, pose=Pose(new.pose.position, old.pose.rotation)) if old.has_angles else new
+            for old, new in pairs
+        ]
     headings = np.radians([photo.pose.heading for photo in raw])
     turns = np.exp(1j * (headings - np.radians([photo.pose.heading for photo in adjusted])))
     # Photos of one strip are near in order, and a different heading counts as far.
@@ -184,16 +228,11 @@ def _fall_back(
     for i in np.flatnonzero(~matched).tolist():
         yaw = np.angle(turns[tied[nearest[i]]]) if gaps[i] < 20 else 0.0
         pose = Pose(recorded[i].pose.position, _moved(raw[i], yaw).pose.rotation)
-        photos[i] = replace(adjusted[i], pose=pose)
+        shared_lens = any(raw[i].camera == raw[j].camera for j in tied[:: len(tied) // 16 + 1])
+        photos[i] = replace(adjusted[i] if shared_lens else raw[i], pose=pose)
     return photos
 
 
 def _moved(photo: Photo, yaw: float, shift: np.ndarray | float = 0.0) -> Photo:
     turn = Rotation.from_rotvec([0, 0, yaw]).as_matrix()
     return replace(photo, pose=Pose(photo.pose.position + shift, turn @ photo.pose.rotation))
-
-
-def name_some(paths: Sequence[Path], most: int = 8) -> str:
-    """Return the first few files' names, and how many more there are."""
-    names = ", ".join(path.name for path in paths[:most])
-    return f"{names} and {len(paths) - most:,} more" if len(paths) > most else names

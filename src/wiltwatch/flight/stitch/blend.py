@@ -69,7 +69,7 @@ def blend_photos(
     photos: Sequence[Photo],
     read: Callable[[int], np.ndarray],
     light: Light | None,
-    handicaps: np.ndarray,
+    penalties: np.ndarray,
     grid: RasterGrid,
     out: Cog,
     scratch: Path,
@@ -78,10 +78,10 @@ def blend_photos(
     """Write the mosaic. Each spot comes from the photo that looks most steeply down on it.
 
     `read` gives a photo's (height, width, bands) pixels, by its number and at any size. A photo
-    with a handicap gives way to its neighbours.
+    with a penalty gives way to its neighbours.
     """
     assert grid.transform is not None
-    place, tiles = grid.transform, _plan(photos, handicaps, grid, progress)
+    place, tiles = grid.transform, _plan(photos, penalties, grid, progress)
     pieces = defaultdict(list)
     for piece in (piece for own in tiles.values() for piece in own):
         pieces[piece.photo].append(piece)
@@ -114,7 +114,7 @@ def blend_photos(
 
 
 def _plan(
-    photos: Sequence[Photo], handicaps: np.ndarray, grid: RasterGrid, progress: Progress
+    photos: Sequence[Photo], penalties: np.ndarray, grid: RasterGrid, progress: Progress
 ) -> dict[Tile, list[_Piece]]:
     """Share every tile out among the photos that show it."""
     assert grid.transform is not None
@@ -137,7 +137,7 @@ def _plan(
     tiles = {}
     for done, (tile, numbers) in enumerate(near.items(), 1):
         points = _mesh(photos[numbers[0]], place, tile, (0, 0), (_NODES, _NODES))
-        scores = np.array([_score(photos[n], points) - handicaps[n] for n in numbers])
+        scores = np.array([_score(photos[n], points) - penalties[n] for n in numbers])
         best = scores.max(axis=0).clip(min=-1e3)
         weights = (1 + (scores - best) / _FEATHER).clip(0).reshape(-1, _NODES, _NODES)
         pairs = zip(numbers, weights, strict=True)

@@ -20,6 +20,7 @@ from wiltwatch.core.files import stamp
 from wiltwatch.core.threads import WARNING_FILTERS
 from wiltwatch.errors import WiltwatchError
 
+RASTER_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".img"})
 MAX_VRT_BYTES, MAX_VRT_DEPTH = 64 * 2**20, 8
 _SIGNED = ["GTiff", "JP2OpenJPEG", "HFA", "PNG", "JPEG"]
 """Formats that their first bytes give away, so that GDAL cannot take one for another."""

@@ -23,6 +23,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.affine import apply, around
 from wiltwatch.geo.crs import WGS84, parse_crs, reproject
 from wiltwatch.imagery.io.opening import (
+    RASTER_SUFFIXES,
     gdal_settings,
     open_quietly,
     reason,
@@ -48,7 +49,6 @@ from wiltwatch.imagery.spectral.names import (
     view_bands,
 )
 
-RASTER_SUFFIXES = frozenset({".tif", ".tiff", ".jp2", ".img"})
 RANGES = "FALSE_COLOUR_RANGES"
 MAX_BANDS = 1024
 MAX_FILE_PIXELS = 10**12

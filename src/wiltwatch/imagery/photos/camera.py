@@ -4,6 +4,7 @@ Pixels are x then y from the picture's top left corner, so the first pixel's cen
 A camera's axes are right, down and forward; the world's are grid east, grid north and up.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +14,8 @@ from wiltwatch.imagery.photos.tags import Tags
 from wiltwatch.imagery.photos.terrain import Terrain
 
 NO_DISTORTION = (0.0,) * 5
-_PER_MILLIMETRE = {2.0: 1 / 25.4, 3.0: 0.1, 4.0: 1.0}  # by EXIF's FocalPlaneResolutionUnit
+_PER_MILLIMETRE = {2.0: 1 / 25.4, 3.0: 0.1, 4.0: 1.0, 5.0: 1000.0}
+"""By EXIF's FocalPlaneResolutionUnit."""
 _CAMERA_TO_GIMBAL = np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0]])
 _NED_TO_WORLD = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
 
@@ -115,6 +117,14 @@ class Pose:
         )
         return cls(np.asarray(position, float), _NED_TO_WORLD @ gimbal @ _CAMERA_TO_GIMBAL)
 
+    @classmethod
+    def from_body(cls, position: np.ndarray, yaw: float, pitch: float, roll: float) -> "Pose":
+        """Take degrees as Pix4D gives them: those of an aircraft whose camera looks down."""
+        looking_down = cls.from_gimbal(position, 0, -90, 0).rotation
+        ahead = cls.from_gimbal(position, 0, 0, 0).rotation
+        turned = cls.from_gimbal(position, yaw, pitch, roll)
+        return cls(turned.position, turned.rotation @ ahead.T @ looking_down)
+
     @property
     def tilt(self) -> float:
         """Degrees between the camera's axis and straight down."""
@@ -147,27 +157,10 @@ def to_pixels(camera: Camera, pose: Pose, points: np.ndarray) -> np.ndarray:
 def read_camera(tags: Tags) -> Camera | None:
     """Return the best lens that the tags give, for the picture at its stored size."""
     width, height = _sensor_size(tags)
-    dewarp, design = tags.numbers("DewarpData"), tags.number("CalibratedFocalLength")
-    unit = _PER_MILLIMETRE.get(tags.number("FocalPlaneResolutionUnit") or 2.0, 0)
-    density = (tags.number("FocalPlaneXResolution") or 0) * unit
-    centre, bends = tags.numbers("PrincipalPoint"), tags.numbers("PerspectiveDistortion")
-    focal = tags.number("PerspectiveFocalLength")
     middle = width / 2, height / 2
-    if len(dewarp) == 9 and tags.number("DewarpFlag") != 1:
-        fx, fy, x, y = dewarp[:4]
-        camera = Camera(width, height, fx, fy, middle[0] + x, middle[1] + y, dewarp[4:])
-    elif design:
-        camera = Camera(width, height, design, design, *middle)
-    elif focal and density and len(centre) == 2 and len(bends) == 5:  # Pix4D's tags
-        focal *= density if tags.text("PerspectiveFocalLengthUnits") == "mm" else 1
-        k1, k2, k3, p1, p2 = bends
-        cx, cy = (millimetres * density + 0.5 for millimetres in centre)
-        camera = Camera(width, height, focal, focal, cx, cy, (k1, k2, p1, p2, k3))
-    else:
-        on_film = (tags.number("FocalLengthIn35mmFilm") or 0) * max(width, height) / 36
-        focal = on_film or (tags.number("FocalLength") or 0) * density
-        camera = Camera(width, height, focal, focal, *middle)
-    if not all(0.1 * width < focal < 100 * width for focal in (camera.fx, camera.fy)):
+    lenses = _recorded_lenses(tags, width, height)
+    sane = (c for c in lenses if all(0.1 * width < focal < 100 * width for focal in (c.fx, c.fy)))
+    if (camera := next(sane, None)) is None:
         return None
     if (width > height) != (tags.width > tags.height):  # turned by an editor; which way is unknown
         camera = Camera(height, width, camera.fy, camera.fx, *middle[::-1], camera.distortion)
@@ -176,6 +169,31 @@ def read_camera(tags: Tags) -> Camera | None:
     if abs(kept / camera.height - 1) > 0.01:
         camera = replace(camera, height=kept, cy=camera.cy - (camera.height - kept) / 2)
     return camera.resized(tags.width, tags.height)
+
+
+def _recorded_lenses(tags: Tags, width: int, height: int) -> Iterator[Camera]:
+    """Yield each lens that the tags describe, the most exact first."""
+    middle = width / 2, height / 2
+    if len(dewarp := tags.numbers("DewarpData")) == 9 and tags.number("DewarpFlag") != 1:
+        fx, fy, x, y = dewarp[:4]
+        yield Camera(width, height, fx, fy, middle[0] + x, middle[1] + y, dewarp[4:])
+    if design := tags.number("CalibratedFocalLength"):
+        yield Camera(width, height, design, design, *middle)
+    unit = _PER_MILLIMETRE.get(tags.number("FocalPlaneResolutionUnit") or 2.0, 0)
+    per_millimetre = (tags.number("FocalPlaneXResolution") or 0) * unit
+    if focal := tags.number("PerspectiveFocalLength"):
+        # Pix4D specifies millimetres, but early MicaSense firmware writes pixels.
+        if focal < 0.1 * width or tags.text("PerspectiveFocalLengthUnits") == "mm":
+            focal *= per_millimetre
+        centre = [mm * per_millimetre + 0.5 for mm in tags.numbers("PrincipalPoint")]
+        if len(centre) != 2 or not np.allclose(centre, middle, rtol=0.3):
+            centre = list(middle)
+        bends = tags.numbers("PerspectiveDistortion")
+        k1, k2, k3, p1, p2 = bends if len(bends) == 5 else NO_DISTORTION
+        yield Camera(width, height, focal, focal, centre[0], centre[1], (k1, k2, p1, p2, k3))
+    on_film = (tags.number("FocalLengthIn35mmFilm") or 0) * max(width, height) / 36
+    for focal in (on_film, (tags.number("FocalLength") or 0) * per_millimetre):
+        yield Camera(width, height, focal, focal, *middle)
 
 
 def _sensor_size(tags: Tags) -> tuple[int, int]:

@@ -1,9 +1,10 @@
 """A flight's photos, each placed by its own tags in one CRS of metres."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import shapely
@@ -12,15 +13,16 @@ from rasterio.crs import CRS
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84, metric_crs, reproject
-from wiltwatch.imagery.io.pictures import find_pictures
 from wiltwatch.imagery.photos.camera import Camera, Pose, read_camera, to_ground, to_pixels
-from wiltwatch.imagery.photos.captures.read import group_tags, main_band, raw_band
-from wiltwatch.imagery.photos.tags import Tags, read_tags
+from wiltwatch.imagery.photos.captures.read import main_band, raw_band
+from wiltwatch.imagery.photos.files import LeftOut, choose_photos
+from wiltwatch.imagery.photos.makers import Attitude, read_attitude, read_height
+from wiltwatch.imagery.photos.placement import MIN_HEIGHT, Placement
+from wiltwatch.imagery.photos.tags import Tags
 from wiltwatch.imagery.photos.terrain import Terrain, read_terrain
 
 MAX_RAY_ANGLE = 80.0
 """Degrees from straight down past which a corner of a photo counts as the horizon."""
-MIN_HEIGHT = 1.0
 MAX_DISTANCE = 1.0
 """Degrees from the middle of the flight past which a position is false."""
 _QUARTER_TURNS = {6.0: 1, 3.0: 2, 8.0: 3}  # by EXIF's Orientation
@@ -45,6 +47,8 @@ class Photo:
     """False where no gimbal angles were recorded: the pose is then straight down, and a guess."""
     yaw_gap: float = 0.0
     """Degrees between the gimbal's and the aircraft's yaw, ignoring half turns."""
+    blank_gimbal: bool = False
+    """Whether the camera has a gimbal that could point anywhere, but records only zeros for it."""
 
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
         """Return the (n, 3) ground points of (n, 2) pixels."""
@@ -71,20 +75,19 @@ class Photo:
         return self.height / self.camera.fx / float(-self.pose.rotation[2, 2])
 
     @property
+    def sees_horizon(self) -> bool:
+        """Whether a corner of the photo looks too flat for its ground to be placed."""
+        rays = self.rays(self.camera.outline())
+        flattest = (-rays[:, 2] / np.linalg.norm(rays, axis=1)).min()
+        return not flattest > np.cos(np.radians(MAX_RAY_ANGLE))
+
+    @property
     def footprint(self) -> shapely.Polygon:
         """The ground that the photo shows, worked out at each call."""
         points = self.to_ground(self.camera.outline(4))[:, :2]
         points = points[np.isfinite(points).all(axis=1)]
         outline = shapely.Polygon(points if len(points) > 2 else None)
         return outline if outline.is_valid else outline.convex_hull
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """A file that cannot be placed, and why, as in `no position`."""
-
-    path: Path
-    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,42 +101,40 @@ class Flight:
     kept_apart: list[Path] = field(default_factory=list)
     """The band files of a flight read for its RGB photos, or the other way round."""
 
+    @property
+    def resolution(self) -> float:
+        """The usual metres a pixel."""
+        return float(np.median([photo.resolution for photo in self.photos]))
+
+    def without(self, reasons: Mapping[Path, str]) -> Self:
+        """Return the flight with some photos left out, each for its reason."""
+        photos = [photo for photo in self.photos if photo.path not in reasons]
+        left_out = [*self.left_out, *(LeftOut(*item) for item in sorted(reasons.items()))]
+        return replace(self, photos=photos, left_out=left_out)
+
 
 def read_flight(
     paths: Sequence[Path],
+    placement: Placement = Placement(),  # noqa: B008 (it is frozen)
     *,
     multispectral: bool | None = None,
-    terrain: Path | None = None,
-    takeoff: float | tuple[float, float] | None = None,
-    height: float | None = None,
-    aircraft_yaw: bool = False,
     output: Path | None = None,
     progress: Progress = silent,
 ) -> Flight:
     """Place the photos in these files and folders; refuse if none can be placed.
 
-    `multispectral` picks raw captures or RGB photos; by default RGB, if there are any. A `terrain`
-    model needs `takeoff`, as an elevation or (lon, lat). `height` is the usual flying height above
-    take-off, in place of the recorded one. `aircraft_yaw` distrusts the gimbal's yaw.
-    `output` is a file that the caller will write, which must not be one of the inputs.
+    `multispectral` picks raw captures or RGB photos; by default RGB, if there are any. `output`
+    is a file that the caller will write, which must not be one of the inputs.
     """
-    if (terrain is None) != (takeoff is None):
-        raise WiltwatchError(
-            "Heights in photos are measured from take-off, so --terrain and --takeoff go together. "
-            "Give the terrain model, and the take-off point as LON,LAT or as its elevation."
-        )
-    if height is not None and not MIN_HEIGHT <= height < 1e4:
-        raise WiltwatchError(f"--height is {height}. Give the flying height in metres.")
-    left_out: list[LeftOut] = []
-    groups, kept_apart = _read_groups(paths, multispectral, left_out, progress)
+    placement.check()
+    terrain, height = Path(placement.terrain) if placement.terrain else None, placement.height
+    groups, kept_apart, left_out = choose_photos(paths, multispectral, progress)
     if output and output.exists():
-        inputs = [
-            *kept_apart,
-            *(t.path for group in groups for t in group if t.text("Make") or t.place),
-        ]
-        if any(
-            map(output.samefile, [*inputs, *([terrain] if terrain and terrain.exists() else [])])
-        ):
+        inputs = [t.path for group in groups for t in group if t.text("Make") or t.place]
+        inputs += [item.path for item in left_out if item.reason != "unreadable"]
+        if terrain and terrain.exists():
+            inputs.append(terrain)
+        if any(map(output.samefile, [*inputs, *kept_apart])):
             raise WiltwatchError(f"{output} is one of the inputs. Choose another name.")
     usable = []
     for group in groups:
@@ -156,16 +157,15 @@ def read_flight(
     courses = _courses(points) if len(points) > 1 else bearings
     heights = _heights([tags for tags, _ in usable], height)
     ground = Terrain()
-    if terrain is not None and takeoff is not None:
-        ground = read_terrain(terrain, crs, points, 100 + 2 * np.abs(heights).max(), takeoff)
-    photos = []
+    if terrain is not None and placement.takeoff is not None:
+        reach = 100 + 2 * np.abs(heights).max()
+        ground = read_terrain(terrain, crs, points, reach, placement.takeoff)
+    photos, attitudes = [], _attitudes([tags for tags, _ in usable])
     for i, (tags, files) in enumerate(usable):
-        position = np.array([*points[i], heights[i]])
-        photo = _photo(tags, files, position, bearings[i], courses[i], aircraft_yaw)
-        photo = replace(photo, terrain=ground)
-        rays = photo.rays(photo.camera.outline())
-        flattest = (-rays[:, 2] / np.linalg.norm(rays, axis=1)).min()
-        if not flattest > np.cos(np.radians(MAX_RAY_ANGLE)):
+        position, attitude = np.array([*points[i], heights[i]]), attitudes[i]
+        pose = _pose(position, attitude, bearings[i], courses[i], placement.aircraft_yaw)
+        photo = _photo(tags, files, pose, attitude, ground)
+        if photo.sees_horizon:
             left_out.append(LeftOut(tags.path, "looking at the horizon"))
         elif photo.height < MIN_HEIGHT:
             left_out.append(LeftOut(tags.path, "on or below the ground (see --terrain, --height)"))
@@ -173,31 +173,6 @@ def read_flight(
             photos.append(photo)
     _require_some(photos, paths, left_out)
     return Flight(photos, crs, ground, sorted(left_out, key=lambda item: item.path), kept_apart)
-
-
-def _read_groups(
-    paths: Sequence[Path], multispectral: bool | None, left_out: list[LeftOut], progress: Progress
-) -> tuple[list[list[Tags]], list[Path]]:
-    """Return the tags of each photo or capture, and the files of the other kind."""
-    if missing := [path for path in paths if not path.exists()]:
-        raise WiltwatchError(f"{missing[0]} does not exist. Give a folder of photos.")
-    found = (file for path in paths for file in (find_pictures(path) if path.is_dir() else [path]))
-    files = list({file.resolve(): file for file in found}.values())
-    plain: list[Tags] = []
-    bands: list[Tags] = []
-    for done, file in enumerate(files, 1):
-        try:
-            tags = read_tags(file)
-        except WiltwatchError:
-            left_out.append(LeftOut(file, "unreadable"))
-        else:
-            (bands if raw_band(tags) else plain).append(tags)
-        progress("Reading photos", done, len(files))
-    if multispectral and not bands:
-        raise WiltwatchError(f"{paths[0]} holds no raw band files. Give the camera's own TIFFs.")
-    if multispectral or (multispectral is None and bands and not any(t.place for t in plain)):
-        return group_tags(bands), [tags.path for tags in plain]
-    return [[tags] for tags in plain], [tags.path for tags in bands]
 
 
 def _require_some(usable: Sequence[object], paths: Sequence[Path], out: list[LeftOut]) -> None:
@@ -214,7 +189,7 @@ def _require_some(usable: Sequence[object], paths: Sequence[Path], out: list[Lef
 def _lacks(tags: Tags, has_height: bool) -> str:
     if tags.place is None:
         return "no position"
-    if not has_height and tags.number("RelativeAltitude") is None:
+    if not has_height and read_height(tags) is None:
         return "no height above take-off (give --height)"
     if tags.number("Orientation") in (2, 4, 5, 7):
         return "mirrored"
@@ -236,25 +211,51 @@ def _courses(points: np.ndarray) -> np.ndarray:
 
 def _heights(photos: list[Tags], usual: float | None) -> np.ndarray:
     """Return heights above take-off. Given the usual one, the records only vary it."""
-    for name in ("RelativeAltitude", "GPSAltitude"):
-        heights = np.array([tags.number(name) for tags in photos], float)
-        if np.isfinite(heights).all():
-            return heights if usual is None else heights - np.median(heights) + usual
-    return np.full(len(photos), usual)
+    recorded = np.array([read_height(tags) for tags in photos], float)
+    if usual is None:
+        return recorded
+    altitudes = np.array([tags.number("GPSAltitude") for tags in photos], float)
+    heights = max(recorded, altitudes, key=lambda values: np.isfinite(values).sum())
+    if not np.isfinite(heights).any():
+        return np.full(len(photos), usual)
+    return np.nan_to_num(heights - np.nanmedian(heights)) + usual
+
+
+def _attitudes(photos: list[Tags]) -> list[Attitude]:
+    """Read each photo's angles, but not from a camera that writes zeros in all its photos."""
+    attitudes = [read_attitude(tags) for tags in photos]
+    models = [tags.text("Model") for tags in photos]
+    recording = {
+        model
+        for model, attitude in zip(models, attitudes, strict=True)
+        if attitude.pitch is not None and not attitude.is_blank
+    }
+    return [
+        replace(attitude, yaw=None, pitch=None)
+        if attitude.is_blank and model not in recording
+        else attitude
+        for model, attitude in zip(models, attitudes, strict=True)
+    ]
+
+
+def _pose(
+    position: np.ndarray, attitude: Attitude, north: float, course: float, by_aircraft: bool
+) -> Pose:
+    """Turn recorded angles to grid north. Without them, look down and face along the track."""
+    roll = attitude.roll or 0.0
+    if attitude.aircraft_yaw is not None and (by_aircraft or attitude.yaw is None):
+        # A roll of 180 comes with a gimbal yaw turned to match, which the aircraft's is not.
+        yaw, roll = attitude.aircraft_yaw + north, (roll + 90) % 180 - 90
+    else:
+        yaw = course if attitude.yaw is None else attitude.yaw + north
+    if attitude.level_is_down:
+        return Pose.from_body(position, yaw, attitude.pitch or 0.0, roll)
+    return Pose.from_gimbal(position, yaw, -90 if attitude.pitch is None else attitude.pitch, roll)
 
 
 def _photo(
-    tags: Tags, files: tuple[Path, ...], at: np.ndarray, north: float, course: float, aircraft: bool
+    tags: Tags, files: tuple[Path, ...], pose: Pose, attitude: Attitude, ground: Terrain
 ) -> Photo:
-    gimbal, body = tags.number("GimbalYawDegree"), tags.number("FlightYawDegree")
-    pitch, roll = tags.number("GimbalPitchDegree"), tags.number("GimbalRollDegree") or 0.0
-    gap = 0.0 if gimbal is None or body is None else abs((gimbal - body + 90) % 180 - 90)
-    if body is not None and (aircraft or gimbal is None):
-        # A roll of 180 comes with a gimbal yaw turned to match, which the aircraft's is not.
-        yaw, roll = body + north, (roll + 90) % 180 - 90
-    else:
-        yaw = course if gimbal is None else gimbal + north
-    pose = Pose.from_gimbal(at, yaw, -90 if pitch is None else pitch, roll)
     camera = read_camera(tags)
     assert camera is not None
     if files:
@@ -262,5 +263,11 @@ def _photo(
     else:
         for _ in range(_QUARTER_TURNS.get(tags.number("Orientation") or 1, 0)):
             camera, pose = camera.turned(), pose.turned(90)
-    has_angles = gimbal is not None and pitch is not None
-    return Photo(tags.path, camera, pose, Terrain(), tags.time, files, has_angles, gap)
+    yaw_gap = 0.0
+    if attitude.yaw is not None and attitude.aircraft_yaw is not None:
+        yaw_gap = abs((attitude.yaw - attitude.aircraft_yaw + 90) % 180 - 90)
+    has_angles = attitude.yaw is not None and attitude.pitch is not None
+    blank_gimbal = not (has_angles or attitude.level_is_down) and read_attitude(tags).is_blank
+    return Photo(
+        tags.path, camera, pose, ground, tags.time, files, has_angles, yaw_gap, blank_gimbal
+    )

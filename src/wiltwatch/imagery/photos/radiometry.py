@@ -111,7 +111,7 @@ def _irradiance(tags: Tags) -> float | None:
         return level and unit * level
     if sun is None:  # the sensor's tilt is then unknown, but it scales all bands alike
         return unit * reading / transmission(0)
-    yaw, pitch, roll = (tags.number(name) or 0 for name in ("Yaw", "Pitch", "Roll"))
+    yaw, pitch, roll = (tags.number(f"DLS:{name}", name) or 0 for name in ("Yaw", "Pitch", "Roll"))
     forward, right = -np.sin(pitch) * np.cos(roll), np.sin(roll)
     north, east = (
         forward * np.cos(yaw) - right * np.sin(yaw),

@@ -13,13 +13,17 @@ from xml.parsers import expat
 
 from PIL import ExifTags, JpegImagePlugin, TiffImagePlugin
 
-from wiltwatch.core.limits import MAX_DEPTH
 from wiltwatch.core.threads import WARNING_FILTERS
+from wiltwatch.core.xml import XmlError, guarded_parser, parse_xml
 from wiltwatch.errors import WiltwatchError
 
 MAX_TAG_BYTES = 16 * 2**20
 MAX_NUMBER = 1e12
 _LISTS = frozenset({"li", "Seq", "Bag", "Alt"})
+_KEPT_PREFIXES = {"camera": "Camera", "dls": "DLS"}
+"""Both have a Yaw, Pitch and Roll: the camera's in degrees, and a light sensor's in radians."""
+_GDAL_METADATA = 42112
+_GDAL_NAMES = {"PixelXDimension": "ExifImageWidth", "PixelYDimension": "ExifImageHeight"}
 _DAMAGE = (SyntaxError, ValueError, TypeError, KeyError, IndexError, OverflowError, struct.error)
 
 
@@ -109,49 +113,74 @@ def read_tags(path: Path) -> Tags:
                 (ExifTags.IFD.GPSInfo, ExifTags.GPSTAGS),
             ):
                 named |= {names.get(key, ""): value for key, value in exif.get_ifd(folder).items()}
+            named = _gdal_exif(exif.get(_GDAL_METADATA)) | named
             size = picture.size if is_jpeg else (named["ImageWidth"], named["ImageLength"])
             packet = packet.encode() if isinstance(packet, str) else packet
             xmp = parse_xmp(packet) if isinstance(packet, bytes) else {}
     except (OSError, *_DAMAGE) as error:
+        cause = f"its XMP {error}" if isinstance(error, XmlError) else error
         raise WiltwatchError(
-            f"{path} cannot be read as a JPEG or TIFF photo ({error}). Copy it again, or remove it."
+            f"{path} cannot be read as a JPEG or TIFF photo ({cause}). Copy it again, or remove it."
         ) from error
     return Tags(path, int(size[0]), int(size[1]), named, xmp)
+
+
+def _gdal_exif(metadata: object) -> dict[str, object]:
+    """Return the EXIF tags that GDAL keeps as text, as in `(24) (40) (47.07)`, when it saves."""
+    if not isinstance(metadata, str) or "EXIF_" not in metadata:
+        return {}
+    found: dict[str, object] = {}
+    with suppress(XmlError):
+        for item in parse_xml(metadata):
+            prefix, _, name = item.get("name", "").partition("_")
+            if prefix == "EXIF" and name != "Orientation":  # GDAL's readers never turn a picture
+                found[_GDAL_NAMES.get(name, name)] = re.sub(r"[()]", "", item.text or "")
+    return found
 
 
 def parse_xmp(packet: bytes) -> dict[str, str]:
     """Return properties written as attributes or elements; of broken XML, those before the break.
 
-    The first of two with one name wins. Namespaces are not resolved, as cameras omit some.
+    The first of two with one name wins. Namespaces are not resolved, as cameras omit some. The
+    field of a structure is named as in `CameraOrientationNED/Yaw`, and a few tags are also kept
+    with their prefix, as in `Camera:Yaw`.
     """
     found: dict[str, str] = {}
     open_elements: list[tuple[str, list[str]]] = []
 
+    def keep(tag: str, value: str) -> None:
+        prefix, _, name = tag.rpartition(":")
+        found.setdefault(name, value)
+        if name in ("Yaw", "Pitch", "Roll"):
+            if kept := _KEPT_PREFIXES.get(prefix.lower()):
+                found.setdefault(f"{kept}:{name}", value)
+            for outer, _ in open_elements[-2:]:
+                if outer.endswith("NED"):
+                    found.setdefault(f"{outer.rpartition(':')[2]}/{name}", value)
+
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(open_elements) >= MAX_DEPTH:
-            raise ValueError(f"its XMP nests more than {MAX_DEPTH} deep")
+        open_elements.append((tag, []))
         for name, value in attributes.items():
             if not name.startswith("xmlns"):
-                found.setdefault(name.rpartition(":")[2], value)
-        open_elements.append((tag.rpartition(":")[2], []))
+                keep(name, value)
 
     def end(_: str) -> None:
-        name, parts = open_elements.pop()
+        tag, parts = open_elements.pop()
         text = "".join(parts).strip(", \t\r\n")
-        if name in _LISTS and open_elements:
+        if tag.rpartition(":")[2] in _LISTS and open_elements:
             open_elements[-1][1].append(text + ",")
         elif text:
-            found.setdefault(name, text)
+            keep(tag, text)
 
     def refuse(*_: object) -> None:
-        raise ValueError("its XMP declares a document type")
+        raise XmlError("declares a document type", parser.CurrentLineNumber)
 
-    parser = expat.ParserCreate("utf-8")
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler = lambda text: open_elements[-1][1].append(text.strip("\r\n"))
+    parser = guarded_parser(start, end)
+    parser.CharacterDataHandler = lambda text: open_elements[-1][1].append(text)
     parser.StartDoctypeDeclHandler = refuse
+    text = packet.decode(errors="replace").replace("\0", "")
     with suppress(expat.ExpatError):
-        parser.Parse(packet.decode(errors="replace").replace("\0", "").strip(), True)
+        parser.Parse(text[text.find("<") :], True)  # GDAL writes `xml:XMP=` in front
     return found
 
 

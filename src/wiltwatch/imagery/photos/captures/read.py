@@ -133,7 +133,14 @@ class _Lens:
 
     def _to_common_plane(self) -> np.ndarray | None:
         """Return DJI's matrix from this lens's rays to the plane that all bands share."""
-        numbers = self.tags.numbers("CalibratedHMatrix", "DewarpHMatrix")
+        numbers = self.tags.numbers("CalibratedHMatrix")
+        if not numbers:
+            numbers = self.tags.numbers("DewarpHMatrix")
+            x, y = (self.tags.number(f"RelativeOpticalCenter{axis}") for axis in "XY")
+            # A Mavic 3M's matrix enlarges a band to its RGB photo. A P4 Multispectral's does not,
+            # and lays no band over another: there each band records its shift from the NIR band.
+            if x is not None and y is not None and not (numbers and numbers[0] > 1.2):
+                numbers = (1, 0, -x, 0, 1, -y, 0, 0, 1)
         if len(numbers) != 9 or abs(np.linalg.det(warp := np.reshape(numbers, (3, 3)))) < 1e-9:
             return None
         return warp @ self.camera.resized(self.tags.width, self.tags.height).matrix
