@@ -145,8 +145,8 @@ def test_in_closed_canopy_each_diseased_region_is_a_tree(home, tmp_path, model):
 
 
 def test_bare_ground_has_no_trees(home, tmp_path):
-    path = write(tmp_path / "a.tif", np.full((50, 50, 3), SOIL, np.uint8))
-    summary = run_survey(path, tmp_path / "out", model=home / "both")
+    soil = np.random.default_rng(0).normal(SOIL, 2, (50, 50, 3)).astype(np.uint8)
+    summary = run_survey(write(tmp_path / "a.tif", soil), tmp_path / "out", model=home / "both")
     assert (summary.trees, table(summary.folder / "verdicts.csv")) == (0, [])
 
 

@@ -66,7 +66,7 @@ def predict_images(
     chosen, inputs = load_model(model), as_paths(images)
     threshold = chosen.predictor.threshold(threshold)
     chosen.check_scale(resolution)
-    paths = _pictures(inputs)
+    paths = list_pictures(inputs)
     if output is not None:
         require_new_file(Path(output), overwrite, paths)
     drawings = _drawing_names(Path(draw), inputs, paths, overwrite) if draw else []
@@ -112,7 +112,8 @@ def _drawing_names(
     return list(names.values())
 
 
-def _pictures(inputs: list[Path]) -> list[Path]:
+def list_pictures(inputs: list[Path]) -> list[Path]:
+    """Return the given pictures and those in the given folders, each once."""
     paths = []
     for path in inputs:
         if not path.exists():

@@ -128,6 +128,7 @@ def run_survey(
         notes.append(note)
     with ExitStack() as stack:
         mosaic = stack.enter_context(opened(resolution=resolution / (card.scale / zoom(card))))
+        notes += mosaic.notes
         corners = apply(mosaic.transform, mosaic.footprints.reshape(-1, 2)).reshape(-1, 4)
         ground = shapely.union_all(shapely.box(*corners.T))
         outlines, remarks = areas_over(areas, mosaic.crs.to_wkt(), ground)

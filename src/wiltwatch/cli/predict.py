@@ -14,6 +14,7 @@ from wiltwatch.cli.shared import (
     Threshold,
     names,
     print_json,
+    print_notes,
     progress_bar,
 )
 
@@ -39,8 +40,10 @@ def predict(
     Example:
       wiltwatch predict photos -o boxes.csv --draw marked
     """
-    from wiltwatch.api.predict import predict_images
+    from wiltwatch.api.predict import list_pictures, predict_images
+    from wiltwatch.imagery.io.folders import describe_choice
 
+    notes = describe_choice(images, list_pictures(images))
     with progress_bar() as progress:
         rows = predict_images(
             images,
@@ -54,8 +57,9 @@ def predict(
             progress=progress,
         )
     if json:
-        print_json({"file": output, "boxes": len(rows)})
+        print_json({"file": output, "boxes": len(rows), "notes": notes})
     else:
+        print_notes(notes)
         print(f"{len(rows):,} boxes in {output}")
         if draw:
             print(f"Pictures with their boxes: {draw}")

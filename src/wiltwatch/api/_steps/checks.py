@@ -3,7 +3,6 @@
 from importlib.util import find_spec
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.inference.card import Card
 from wiltwatch.inference.card import check_resolution as check_resolution
 
 EXTRAS = {
@@ -11,11 +10,6 @@ EXTRAS = {
     "edge": ("An ONNX build", ("onnx", "onnxruntime")),
     "cluster": ("A survey on a cluster", ("dask", "distributed")),
 }
-
-
-def threshold_for(card: Card, threshold: float | None) -> float:
-    """Return the threshold asked for, or else the model's own."""
-    return card.threshold_or_own(threshold)
 
 
 def require_extra(name: str) -> None:
