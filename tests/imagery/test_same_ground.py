@@ -19,6 +19,7 @@ from toy_models import toy_model
 from wiltwatch import WiltwatchError, open_survey, run_survey
 from wiltwatch.imagery.mosaic.raster import read_header
 from wiltwatch.imagery.mosaic.reader import VIEW, open_mosaic
+from wiltwatch.imagery.synthetic.forest import draw_forest
 
 SIDE, LEAF, SICK = 640, (80, 120, 70), (200, 110, 70)
 TREES = np.array([(70 + 125 * i, 60 + 130 * j + 9 * i) for i in range(5) for j in range(4)])
@@ -72,6 +73,17 @@ def test_a_flat_fill_is_empty_and_another_file_shows_through(tmp_path, colour, o
 def test_still_water_and_deep_shadow_stay_ground(tmp_path, colour, noise, options):
     path = write(tmp_path / "a.tif", np.vstack([FOREST, smooth(colour, noise)]), **options)
     assert whole(path)[1].all()
+
+
+def test_the_drawn_forest_is_ground_all_over(tmp_path):
+    assert whole(write(tmp_path / "a.tif", draw_forest(1280, 9)[0]))[1].all()
+
+
+def test_a_file_of_one_colour_is_empty_but_a_drawing_is_not(tmp_path):
+    pixels = np.full((64, 64, 3), LEAF, np.uint8)
+    assert not whole(write(tmp_path / "a.tif", pixels))[1].any()
+    pixels[:20, :20] = SICK
+    assert whole(write(tmp_path / "b.tif", pixels))[1].all()
 
 
 def test_a_fill_in_deep_bands_is_empty(tmp_path):

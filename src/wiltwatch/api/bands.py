@@ -12,6 +12,7 @@ import rasterio
 
 from wiltwatch.core.files import as_paths, require_new_file, staged_folder
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Imagery, Source, path_of
 from wiltwatch.core.text import name_some
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
@@ -23,7 +24,6 @@ from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Files
 from wiltwatch.imagery.mosaic.discover import gather_one
 from wiltwatch.imagery.mosaic.raster import Raster, caveat_notes, find_rasters
 
-Imagery = str | Path | Sequence[str | Path]
 COMPOSITES = {
     "infrared": ("nir", "red", "green"),
     "natural": ("red", "green", "blue"),
@@ -51,7 +51,7 @@ def stack_bands(
     output: str | Path,
     *,
     bands: Sequence[str] | None = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> BandFiles:
@@ -85,7 +85,7 @@ def compute_indices(
     constants: Mapping[str, float] | None = None,
     full_scale: float | None = None,
     bands: Sequence[str] | None = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> BandFiles:
@@ -113,7 +113,7 @@ def make_composite(
     constants: Mapping[str, float] | None = None,
     full_scale: float | None = None,
     bands: Sequence[str] | None = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> BandFiles:
@@ -144,12 +144,12 @@ def _opened(
     imagery: Imagery,
     output: Path,
     bands: Sequence[str] | None,
-    terrain: str | Path | None,
+    terrain: Source | None,
     overwrite: bool,
 ) -> Iterator[tuple[Raster, Files, list[str]]]:
-    _check_output(output, overwrite, [terrain])
+    _check_output(output, overwrite, [terrain and path_of(terrain)])
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(Files()) as files:
-        raster, unused = gather_one(as_paths(imagery), bands, Path(terrain) if terrain else None)
+        raster, unused = gather_one(as_paths(imagery), bands, path_of(terrain) if terrain else None)
         require_new_file(output, overwrite, (part.path for part in raster.parts or [raster]))
         if raster.transform.is_identity and len(raster.parts or [raster]) == len(raster.bands):
             _refuse_raw(raster.path)

@@ -11,6 +11,7 @@ import rasterio
 
 from wiltwatch.core.files import as_paths, require_new_file
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Imagery, Source, path_of
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.opening import RASTER_SUFFIXES
@@ -37,7 +38,7 @@ class SceneCover:
 
 
 def rank_scenes(
-    scenes: str | Path | Sequence[str | Path],
+    scenes: Imagery,
     *,
     bands: Sequence[str] | None = None,
     progress: Progress = silent,
@@ -52,11 +53,11 @@ def rank_scenes(
 
 
 def pansharpen(
-    inputs: str | Path | Sequence[str | Path],
+    inputs: Imagery,
     output: str | Path,
     *,
     method: Literal["faithful", "plain"] = "faithful",
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     bands: Sequence[str] | None = None,
     register: bool = True,
     keep_clouds: bool = False,
@@ -71,8 +72,8 @@ def pansharpen(
     paths, output = as_paths(inputs), Path(output)
     if method not in ("faithful", "plain"):
         raise WiltwatchError(f"There is no method {method!r}. Choose faithful or plain.")
-    require_new_file(output, overwrite, [*paths, terrain])
-    heights = Path(terrain) if terrain else None
+    heights = path_of(terrain) if terrain else None
+    require_new_file(output, overwrite, [*paths, heights])
     return Sharpening(paths, method, heights, bands, register, keep_clouds, progress).write(output)
 
 

@@ -7,6 +7,7 @@ import shapely
 
 from wiltwatch.core.files import as_paths, require_new_file, staged_file
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Source
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.area_file import AreaFile, read_areas
@@ -27,7 +28,7 @@ def check_flight(
     boundary: AreaFile | str | Path | None = None,
     design_height: float | None = None,
     multispectral: bool | None = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     takeoff: float | tuple[float, float] | None = None,
     height: float | None = None,
     aircraft_yaw: bool = False,

@@ -8,6 +8,7 @@ import numpy as np
 
 from wiltwatch.core.files import as_paths, require_new_file
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Source
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.flight.align.features import matching_scale
 from wiltwatch.flight.align.refine import RefinedFlight, refine_flight
@@ -27,7 +28,7 @@ def mosaic_flight(
     even: bool = True,
     control: str | Path | None = None,
     multispectral: bool | None = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     takeoff: float | tuple[float, float] | None = None,
     height: float | None = None,
     aircraft_yaw: bool = False,

@@ -15,9 +15,18 @@ _FOCAL_RATIO = 1.5
 _CLEARANCE_METRES, _CLEARANCE_SHARE = 5.0, 0.25
 
 
-def find_implausible(started: Sequence[Photo], adjusted: Sequence[Photo]) -> np.ndarray:
-    """Return which photos an adjustment has taken further from their start than records can err."""
-    return np.array([*map(_is_implausible, started, adjusted)], bool)
+def find_implausible(
+    started: Sequence[Photo], adjusted: Sequence[Photo], matched: np.ndarray
+) -> np.ndarray:
+    """Return the matched photos that an adjustment has changed by more than records can err.
+
+    One bad pose can distort the lens that all photos share, so poses are blamed first.
+    """
+    strayed = np.array([*map(_has_strayed, started, adjusted)]) & matched
+    if strayed.any():
+        return strayed
+    zooms = np.array([b.camera.fx / a.camera.fx for a, b in zip(started, adjusted, strict=True)])
+    return ~((zooms > 1 / _FOCAL_RATIO) & (zooms < _FOCAL_RATIO)) & matched
 
 
 def grazes_surface(recorded: Photo, refined: Photo) -> bool:
@@ -25,7 +34,7 @@ def grazes_surface(recorded: Photo, refined: Photo) -> bool:
     return not refined.height > min(_CLEARANCE_METRES, _CLEARANCE_SHARE * recorded.height)
 
 
-def _is_implausible(start: Photo, end: Photo) -> bool:
+def _has_strayed(start: Photo, end: Photo) -> bool:
     moved = np.linalg.norm(end.pose.position - start.pose.position)
     # The cosines of the angles through which the picture's right, down and forward have turned.
     right, _, forward = (start.pose.rotation * end.pose.rotation).sum(axis=0)
@@ -34,7 +43,6 @@ def _is_implausible(start: Photo, end: Photo) -> bool:
         moved < max(_PLACE_METRES, _PLACE_SHARE * start.height)
         and forward > np.cos(np.radians(swing))
         and right > np.cos(np.radians(max(_SPIN, swing)))
-        and 1 / _FOCAL_RATIO < end.camera.fx / start.camera.fx < _FOCAL_RATIO
         and not end.sees_horizon
     )
     return not plausible

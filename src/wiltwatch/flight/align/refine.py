@@ -178,9 +178,10 @@ def _adjust(
     trusted = np.bincount(seen.points, ~matched[seen.photos], len(points)) == 0
     surface = fit_surface(points[good & trusted], photos, flight.terrain)
     photos = _fall_back(flight.photos, recorded, photos, matched)
-    implausible = find_implausible(recorded, photos) & matched
+    implausible = find_implausible(recorded, photos, matched)
     photos = [replace(photo, terrain=surface) for photo in photos]
-    implausible |= np.array([*map(grazes_surface, recorded, photos)]) & matched
+    if not implausible.any():
+        implausible = np.array([*map(grazes_surface, recorded, photos)]) & matched
     errors = np.array(
         [
             photo.resolution / matching_scale(photo.camera)

@@ -160,9 +160,9 @@ def _large_patches(same: np.ndarray, smoothed: bool) -> np.ndarray:
     large = np.zeros(count, bool)
     large[labels[cv2.erode(same.view(np.uint8), _square(_SMALLEST_FILL)) > 0]] = True
     if not smoothed or large.any():
-        edge = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
-        large |= np.bincount(edge, minlength=count) >= _SMALLEST_FILL
-    large[0] = False
+        solid = cv2.erode(same.view(np.uint8), _square(SMALLEST_BLANK)) > 0
+        for edge in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
+            large |= np.bincount(labels[edge][solid[edge]], minlength=count) >= SMALLEST_BLANK
     return large[labels]
 
 

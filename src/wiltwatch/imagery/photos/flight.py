@@ -11,6 +11,7 @@ import shapely
 from rasterio.crs import CRS
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import path_of
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84, metric_crs, reproject
 from wiltwatch.imagery.photos.camera import Camera, Pose, read_camera, to_ground, to_pixels
@@ -127,7 +128,7 @@ def read_flight(
     is a file that the caller will write, which must not be one of the inputs.
     """
     placement.check()
-    terrain, height = Path(placement.terrain) if placement.terrain else None, placement.height
+    terrain, height = path_of(placement.terrain) if placement.terrain else None, placement.height
     groups, kept_apart, left_out = choose_photos(paths, multispectral, progress)
     if output and output.exists():
         inputs = [t.path for group in groups for t in group if t.text("Make") or t.place]

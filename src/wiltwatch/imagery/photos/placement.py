@@ -1,8 +1,8 @@
 """The options that help to place a flight's photos."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from wiltwatch.core.sources import Source
 from wiltwatch.errors import WiltwatchError
 
 MIN_HEIGHT = 1.0
@@ -12,7 +12,7 @@ MIN_HEIGHT = 1.0
 class Placement:
     """What the user knows about a flight, beyond what its photos record."""
 
-    terrain: str | Path | None = None
+    terrain: Source | None = None
     """A raster of the ground's elevation. It needs `takeoff`."""
     takeoff: float | tuple[float, float] | None = None
     """The take-off point's elevation in `terrain`, or its (lon, lat)."""

@@ -279,7 +279,7 @@ class Chunks:
             colours.update(map(tuple, sparse.reshape(-1, 3).tolist()))
             if len(colours) > _DRAWING_COLOURS:
                 return True
-        return False  # ONE
+        return len(colours) == 1
 
     def _fill(self, column: int, row: int, planes: np.ndarray) -> np.ndarray | None:
         """Decode a chunk into (bands, height, width). Return a mask if it has one or is damaged."""
