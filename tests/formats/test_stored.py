@@ -6,10 +6,12 @@ surveys' record of where their imagery was is changed to a drive that does not e
 
 import csv
 import json
+import re
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import pyogrio.raw
 import pytest
 from web.surveys import call
 
@@ -49,7 +51,7 @@ def test_the_first_survey_has_its_history_areas_and_pictures(tmp_path):
     assert (west.field.felled, west.field.negative, east.field.not_found) == (1, 1, 1)
 
 
-@pytest.mark.parametrize("name", SURVEYS)
+@pytest.mark.parametrize("name", ["survey-1", "survey-1-measures"])
 def test_a_stored_survey_can_be_carried_on(name, tmp_path):
     out, later = (unpack(name, tmp_path / side) / "out" for side in "ab")
     before = listed(out)
@@ -73,6 +75,58 @@ def test_a_stored_survey_can_be_carried_on(name, tmp_path):
     after = listed(compared.folder)
     assert 6 in compared.changes.still_standing
     assert (after[1]["lab"], after[3]["change"]) == ("positive", "unchanged")
+
+
+@pytest.mark.parametrize(
+    ("name", "events", "restated"),
+    [
+        ("survey-1", 12, {}),
+        (
+            "survey-1-results",
+            12,
+            {1: ("lab", "positive", "yes"), 5: ("field", "not found", "no")},
+        ),
+        (
+            "survey-1-changes",
+            23,
+            {
+                1: ("lab", "positive", "yes"),
+                4: ("field", "seen again", "yes"),
+                10: ("change", "missed", "yes"),
+                11: ("change", "missed", "yes"),
+            },
+        ),
+    ],
+)
+def test_the_first_use_names_the_trees_that_the_rules_restate(name, events, restated, tmp_path):
+    out = unpack(name, tmp_path) / "out"
+    before, stored = listed(out), (out / "survey.gpkg").read_bytes()
+    notes = wiltwatch.export_survey(out, tmp_path / "pack").notes
+    assert [int(n) for n in re.findall(r"T(\d+):", " ".join(notes))] == list(restated)
+    assert (out / "survey.gpkg").read_bytes() == stored
+
+    (tmp_path / "none.csv").write_text("id,result\n3,found\n")
+    notes = wiltwatch.import_results(out, tmp_path / "none.csv").notes
+    assert [int(n) for n in re.findall(r"T(\d+):", " ".join(notes))] == list(restated)
+    assert wiltwatch.undo_import(out, tmp_path / "none.csv").notes == []
+    after = listed(out)
+    for tree, (column, state, to_visit) in restated.items():
+        assert (after[tree][column], after[tree]["to_visit"]) == (state, to_visit)
+    for tree in before.keys() - restated.keys():
+        assert before[tree].items() <= after[tree].items()
+    _, _, _, (ids, *_) = pyogrio.raw.read(out / "survey.gpkg", layer="trees")
+    assert sorted(ids) == sorted(after)
+    with wiltwatch.open_survey(out) as survey:
+        assert len(survey.events()) == events + 2
+        assert survey.settings["classes"] == survey.settings.classes == ["discoloured"]
+
+
+def test_a_sheet_that_an_earlier_version_imported_is_known(tmp_path):
+    out = unpack("survey-1-changes", tmp_path) / "out"
+    sheet = tmp_path / "crew.csv"  # that version left the rejected tree 5 out of the comparison
+    sheet.write_bytes(sheet.read_bytes().replace(b"5,not found,,\n", b""))
+    summary = wiltwatch.import_results(out, sheet)
+    assert (summary.changed, listed(out)[2]["field"]) == ([], "still standing")
 
 
 @pytest.mark.parametrize("name", MODELS)

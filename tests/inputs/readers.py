@@ -15,7 +15,7 @@ from wiltwatch.evaluation.compare.predictions import read_predictions
 from wiltwatch.field.crown_file import crown_options
 from wiltwatch.field.lab.read import read_tests
 from wiltwatch.field.results.parse import understand
-from wiltwatch.field.results.read import read_rows
+from wiltwatch.field.results.read import read_sheet
 from wiltwatch.flight.align.control.read import read_marks
 from wiltwatch.geo.vectors.files import read_features
 from wiltwatch.imagery.photos.tags import read_tags
@@ -52,7 +52,7 @@ def predictions(path):
 
 def crew(path):
     reports = []
-    for row in read_rows(path, "utf-8-sig", results_needed=True):
+    for row in read_sheet(path, None, results_needed=True).rows:
         try:
             reports.append(understand(row, frozenset()))
         except Unreadable as error:  # `import` gathers these into one message
@@ -149,18 +149,18 @@ READERS = {
     "pcr": Reader(
         "pcr.csv",
         "tree,longitude,latitude,Ct\nT1,114.125277,30.540081,24.5\nT2,114.1253,30.5401,>40\n",
-        lambda path: read_tests(path, 36, None, "utf-8-sig"),
+        lambda path: read_tests(path, 36, None, None),
     ),
     "crowns": Reader("trees.csv", "id,lon,lat\nA1,114.1252,30.5401\nA2,114.1253,30.5402\n", crowns),
     "log by clock": Reader(
         "log.csv",
         "time,lon,lat,row\n2026-10-22 10:00:00,114.1,30.5,A\n2026-10-22 10:00:01.5,114.2,30.5,B\n",
-        lambda path: read_log(path, None, None, "utf-8-sig"),
+        lambda path: read_log(path, None, None, None),
     ),
     "log by seconds": Reader(
         "log.csv",
         "seconds,x (mm),y\n0,500.5,3380000\n1.5,900,3380001\n",
-        lambda path: read_log(path, None, "EPSG:4547", "utf-8-sig"),
+        lambda path: read_log(path, None, "EPSG:4547", None),
     ),
     "control sheet": Reader(
         "marks.csv",

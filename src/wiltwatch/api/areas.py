@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import shapely
-
-from wiltwatch.api._steps.views import replace_views
+from wiltwatch.api._steps.views import check_views, replace_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.area_file import AreaFile, read_areas
-from wiltwatch.field.areas import AreaCount, area_counts, area_names
+from wiltwatch.field.areas import AreaCount, area_counts, count_outside
 from wiltwatch.store.survey import open_survey
-from wiltwatch.store.trees import present
+from wiltwatch.store.views import refuse_edits
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class AreaSummary:
 
     areas: list[AreaCount]
     outside: int
-    """Trees that are in no area."""
+    """Trees to visit that are in no area."""
     notes: list[str]
 
 
@@ -30,20 +28,16 @@ def count_areas(survey: str | Path, areas: AreaFile | str | Path | None = None) 
         survey: A survey's folder.
         areas: Compartments or plots, which replace the survey's and go into its report.
     """
-    notes: list[str] = []
     with open_survey(survey) as opened:
-        if areas is not None:
-            outlines, notes = read_areas(areas, opened.settings["crs"], opened.coverage())
+        if areas is None:
+            notes = refuse_edits(opened, reading=True)
+        else:
+            outlines, remarks = read_areas(areas, opened.settings.crs, opened.imaged())
             with opened.transaction():
+                notes = check_views(opened) + remarks
                 opened.set_areas(outlines)
                 replace_views(opened)
         trees = opened.trees()
         if not (counts := area_counts(opened, trees)):
             raise WiltwatchError(f"{opened.path} has no areas yet. Name a file of them.")
-        standing, outlines = trees[present(trees)], opened.areas()
-        outside = area_names(outlines, standing.centres()) == ""
-        if opened.of_patches:
-            index = shapely.STRtree(standing.outlines)
-            outside[:] = True
-            outside[index.query(outlines.outlines, "intersects")[1]] = False
-    return AreaSummary(counts, int(outside.sum()), notes)
+        return AreaSummary(counts, count_outside(opened, trees), notes)

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wiltwatch.cli.shared import JsonFlag, NewFolder, names, print_json, print_notes, progress_bar
+from wiltwatch.core.text import name_some
 
 _IDS_SHOWN = 20
 
@@ -66,9 +67,13 @@ def changes(
         print(f"  {state}: {count:,}")
     if found.first_flown:
         print(f"{found.first_flown:,} of the new {unit} are on ground that was not flown before.")
-    if ids := found.still_standing:
-        shown = ", ".join(map(str, ids[:_IDS_SHOWN])) + ", ..." * (len(ids) > _IDS_SHOWN)
-        print(f"Recorded as felled, but still standing ({len(ids):,}): {shown}")
+    for ids, label in (
+        (found.still_standing, "Recorded as felled, but still standing"),
+        (found.seen_again, "Recorded as not found, but seen again"),
+        (found.missed, "Confirmed by a person and missed by the model, so still listed"),
+    ):
+        if ids:
+            print(f"{label} ({len(ids):,}): {name_some(ids, _IDS_SHOWN)}")
     if spread := found.spread:
         print(
             f"Half of the new {unit} are within {spread.median_m:,.0f} m of an earlier one; the "

@@ -38,6 +38,9 @@ def export(
     ] = False,
     shapefile: Annotated[bool, Option("--shapefile", help="Add Shapefiles.")] = False,
     geojson: Annotated[bool, Option("--geojson", help="Add GeoJSON.")] = False,
+    language: Annotated[
+        str, Option(metavar="en|zh|both", help="The language of the sheets to print.")
+    ] = "both",
     blocks: Annotated[
         int | None, Option(metavar="N", help="For patches: how many blocks to write; else 20.")
     ] = None,
@@ -70,6 +73,7 @@ def export(
             gcj02=gcj02,
             shapefile=shapefile,
             geojson=geojson,
+            language=language,
             blocks=blocks,
             block_hectares=block_hectares,
             progress=progress,

@@ -2,12 +2,17 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from wiltwatch.cli.shared import JsonFlag, SurveyFolder, print_json, print_notes, progress_bar
 from wiltwatch.errors import WiltwatchError
+
+if TYPE_CHECKING:
+    from wiltwatch.api.results import ImportSummary
+
+_CHANGES_SHOWN = 30
 
 
 def import_(
@@ -26,7 +31,7 @@ def import_(
         str | None, Option(metavar="CRS", help="Of east and north columns, as in cgcs2000.")
     ] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a CSV file that is not UTF-8, as in gbk.")
+        str | None, Option(metavar="NAME", help="Of a CSV file, if it is detected wrongly.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check, but record nothing.")] = False,
     undo: Annotated[bool, Option("--undo", help="Take back the last import of this file.")] = False,
@@ -37,6 +42,8 @@ def import_(
     Each row needs an id or a position, and a result: found, not found, sampled, felled,
     positive, negative or extra. If any row cannot be placed, nothing is recorded.
 
+    FILE may be the survey's own trees.csv or survey.gpkg, to record the edits made to it.
+
     \b
     Example:
       wiltwatch import out pack/trees.xlsx
@@ -46,8 +53,14 @@ def import_(
     if undo:
         if dry_run:
             raise WiltwatchError("--undo has no dry run. Leave out one of the two.")
-        undo_import(folder, file)
-        print_json({"undone": file.name}) if json else print(f"Took back {file.name}.")
+        summary = undo_import(folder, file)
+        if json:
+            changed = [asdict(change) for change in summary.changed]
+            print_json({"undone": file.name, "changed": changed, "notes": summary.notes})
+        else:
+            print_notes(summary.notes)
+            print(f"Took back {file.name}.")
+            _print_changes(summary)
         return
     with progress_bar() as progress:
         summary = import_results(
@@ -73,5 +86,16 @@ def import_(
         print(f"  {state}: {count:,}")
     if summary.already_recorded:
         print(f"  already recorded: {summary.already_recorded:,}")
+    _print_changes(summary)
     if dry_run:
         print("This was a dry run: nothing was recorded.")
+
+
+def _print_changes(summary: "ImportSummary") -> None:
+    print(
+        f"Trees that changed: {len(summary.changed):,}" if summary.changed else "No tree changed."
+    )
+    for change in summary.changed[:_CHANGES_SHOWN]:
+        print(f"  T{change.id}: {change.before} -> {change.after}")
+    if more := len(summary.changed[_CHANGES_SHOWN:]):
+        print(f"  and {more:,} more, which --json lists")

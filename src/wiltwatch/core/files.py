@@ -1,5 +1,7 @@
 """Paths as callers give them, and outputs that appear whole or not at all."""
 
+import errno
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -79,6 +81,13 @@ def staging(folder: Path) -> Iterator[Path]:
         try:
             scratch.mkdir()
             yield scratch
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise WiltwatchError(
+                f"The disk of {folder} has no room ({error.strerror}). Free some, and run the "
+                "same command again."
+            ) from error
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -128,6 +137,12 @@ def clear_staging(folder: Path) -> None:
 
 
 _clear_once = lru_cache(256)(clear_staging)  # or writing many files would list them many times
+
+
+def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's contents."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def stamp(path: Path) -> tuple[int, ...]:

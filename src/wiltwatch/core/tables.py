@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from wiltwatch.core.encodings import decode_text
 from wiltwatch.core.limits import ZIP_DAMAGE, check_archive, check_size
 from wiltwatch.errors import WiltwatchError
 
@@ -16,11 +17,14 @@ MAX_ROWS = 1_100_000
 MAX_CELLS = 50_000_000
 MAX_REPEATED_MEGABYTES = 200
 MAX_LINE = 100_000
+MAX_LINES = 2 * MAX_ROWS
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TEXTS = (".csv", ".tsv", ".txt")
 SEPARATORS = ",;\t|，"
 ROWS_ABOVE_HEADER = 30
 TOTALS = ("total", "totals", "sum", "合计", "总计", "小计")
+_FORMULA = frozenset("=+-@\t\r")
+"""The characters with which a formula may start."""
 _SMALLER = "Copy only the rows and columns that are needed to a new file."
 _LONG_TEXT, _BLOCK = 256, 2**24
 _SHARED_TEXT = re.compile(rb"<(?:\w{1,9}:)?si[\s/>]")
@@ -32,8 +36,9 @@ Table = list[list[str]]
 def read_tables(
     path: Path,
     headed: Callable[[Table], object],
-    encoding: str = "utf-8-sig",
+    encoding: str | None = None,
     *,
+    option: str | None = None,
     separators: str = SEPARATORS,
     growing: bool = False,
 ) -> Iterator[tuple[str, Table]]:
@@ -42,7 +47,8 @@ def read_tables(
     Args:
         path: A workbook by its suffix, or else text.
         headed: Given a sheet's first rows, returns None if the headings are not among them.
-        encoding: Of text.
+        encoding: The encoding of a text file. By default it is detected.
+        option: The command's option that names an encoding, if it has one.
         separators: Those to try. The right one is that under which the headings appear.
         growing: The file is still being written, so its last line may not be whole.
     """
@@ -51,9 +57,9 @@ def read_tables(
         sheets = _workbook(path)
         yield from (s for s in sheets if headed(s[1][:ROWS_ABOVE_HEADER]) is not None)
         return
+    lines = read_lines(path, encoding, growing, option)
     try:
         for separator in separators:
-            lines = read_lines(path, encoding, growing)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             if headed(table := list(islice(reader, ROWS_ABOVE_HEADER))) is not None:
                 cells = 0
@@ -67,24 +73,26 @@ def read_tables(
         raise WiltwatchError(f"{path} is not CSV ({error}). Save it as xlsx or CSV.") from error
 
 
-def read_lines(path: Path, encoding: str = "utf-8-sig", growing: bool = False) -> Iterator[str]:
-    """Yield a text file's lines with their ends, refusing one that is too long."""
-    try:
-        with path.open(encoding=encoding) as file:
-            while line := file.readline(MAX_LINE + 1):
-                if len(line) > MAX_LINE:
-                    raise WiltwatchError(
-                        f"{path} has a line of over {MAX_LINE:,} characters. Save it as xlsx or "
-                        "CSV, with one row on each line."
-                    )
-                if line.endswith("\n") or not growing:
-                    yield line
-    except (UnicodeError, LookupError) as error:
-        raise WiltwatchError(
-            f"{path} cannot be read as {encoding.removesuffix('-sig')} text. Save it as xlsx or "
-            "CSV UTF-8, or name its encoding if the command can: Excel in Chinese writes "
-            "--encoding gbk."
-        ) from error
+def read_lines(
+    path: Path, encoding: str | None = None, growing: bool = False, option: str | None = None
+) -> list[str]:
+    """Return a text file's lines with their ends, refusing one that is too long."""
+    check_size(path, MAX_MEGABYTES, _SMALLER)
+    data = path.read_bytes()
+    if growing:  # the last line may end in the middle of a character
+        end = data.rfind(b"\n") + 1
+        data = data[: end + data.startswith(b"\0", end)]  # in UTF-16, a line end has two bytes
+    lines = []
+    for line in io.StringIO(decode_text(data, path, encoding, option), newline=None):
+        if len(line) > MAX_LINE:
+            raise WiltwatchError(
+                f"{path} has a line of over {MAX_LINE:,} characters. Save it as xlsx or CSV, with "
+                "one row on each line."
+            )
+        lines.append(line)
+        if len(lines) > MAX_LINES:
+            _check_extent(path, len(lines), 0)
+    return lines
 
 
 def _check_quotes(path: Path, table: Table, separator: str) -> None:
@@ -153,13 +161,14 @@ def _check_extent(path: Path, rows: int, cells: int) -> None:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write UTF-8, with the byte-order mark that Excel needs once the text goes beyond ASCII."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([_as_text(cell) for cell in row] for row in (header, *rows))
+    csv.writer(buffer).writerows(
+        [_as_text(cell) if isinstance(cell, str) and cell[:1] in _FORMULA else cell for cell in row]
+        for row in (header, *rows)
+    )
     text = buffer.getvalue()
     path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "replace", newline="")
 
 
-def _as_text(cell: object) -> object:
+def _as_text(cell: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{cell}"
-    return cell
+    return cell if re.fullmatch(r"[-+]?\d+(\.\d+)?", cell) else f"'{cell}"

@@ -98,11 +98,6 @@ def count_outside(survey: Survey, trees: Trees | None = None) -> int:
     return int(outside.sum())
 
 
-def field_tally(survey: Survey, trees: Trees | None = None) -> FieldTally:
-    """Return the results of the whole survey."""
-    return tally_results(survey.trees() if trees is None else trees)
-
-
 def members(survey: Survey, areas: Areas, trees: Trees) -> np.ndarray:
     """Return the rows of areas, in order, and of the trees in them.
 

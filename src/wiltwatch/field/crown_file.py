@@ -1,7 +1,6 @@
 """The user's own trees, from a GIS file or a sheet, for a mask survey to judge."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +8,15 @@ import numpy as np
 import pyproj
 import shapely
 
-from wiltwatch.core.tables import TEXTS, WORKBOOKS
+from wiltwatch.core.tables import TEXTS, WORKBOOKS, Table, read_tables
 from wiltwatch.datasets.cut.crowns import MAX_CROWN_METRES, diameter
 from wiltwatch.datasets.formats.labels import number
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.results.read import read_rows
 from wiltwatch.geo.crs import WGS84
 from wiltwatch.geo.vectors.files import Features, read_features, reproject_shapes
 from wiltwatch.inference.masks import DISEASED_SHARE
-from wiltwatch.sheets.cells import Unreadable, is_blank, read_coordinate, role_of
+from wiltwatch.sheets.cells import Unreadable, read_position
+from wiltwatch.sheets.headings import Header, find_header, has_position, role_of
 from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions, GivenCrowns
 
 MAX_CROWNS = 1_000_000
@@ -25,14 +24,14 @@ MAX_CROWNS = 1_000_000
 
 @dataclass(frozen=True)
 class CrownSettings:
-    """How a mask survey comes by its trees, and judges them."""
+    """Where a mask survey gets its trees from, and how it judges them."""
 
     path: str | Path | None = None
-    """A GIS file of outlines or positions, or a sheet of positions. Else crowns are found."""
+    """A GIS file or a sheet of the trees. Without one, crowns are found in the imagery."""
     width: float | str | None = None
-    """The usual crown's, in metres; or the field of a GIS or CSV file that holds each point's."""
+    """The usual crown width in metres, or the name of the field that holds each point's width."""
     id_field: str | None = None
-    """Of a GIS or CSV file. By default one called `id`, `tree`, `name` or the like."""
+    """The field that holds the trees' ids. By default it is `id`, `tree`, `name` or the like."""
     layer: str | None = None
     crs: str | None = None
     """The file's coordinate system, where it records none or a wrong one."""
@@ -70,13 +69,9 @@ def crown_options(
 def _read(
     path: Path, said: CrownSettings, width_field: str | None, crs: str, ground: shapely.Geometry
 ) -> GivenCrowns:
-    suffix, by_field = path.suffix.lower(), bool(width_field or said.id_field)
-    if suffix in (*WORKBOOKS, *TEXTS) and path.is_file() and (suffix != ".csv" or not by_field):
-        if by_field:
-            raise WiltwatchError(f"Fields can be named in a GIS or CSV file. Save {path} as CSV.")
+    features = None
+    if path.suffix.lower() in (*WORKBOOKS, *TEXTS) and path.is_file():
         features = _sheet(path, said.crs, crs)
-    else:
-        features = None
     features = features or read_features(
         path,
         crs,
@@ -93,7 +88,7 @@ def _read(
             f"{shapely.distance(ground, shapes).min() / 1000:,.1f} km away. Check that it is the "
             "right file and that x and y are not swapped, or name its CRS with --crowns-crs."
         )
-    usual = [f for role in ("id", "waypoint") for f in features.fields if role_of(f) == role]
+    usual = [f for role in ("id", "name") for f in features.fields if role_of(f) == role]
     named_by = said.id_field or next((f for f in usual if any(features.texts(f))), None)
     names = features.texts(named_by) if named_by else list(map(str, features.ids.tolist()))
     widths = np.full(len(rows), math.nan)
@@ -128,34 +123,36 @@ def _shapes(features: Features) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([shapes[flat], points]), rows
 
 
+def _header(table: Table) -> Header | None:
+    return find_header(table, role_of, has_position)
+
+
 def _sheet(path: Path, source: str | None, crs: str) -> Features | None:
-    """Read ids and positions as `import` does. A CSV file with none may still hold WKT."""
-    rows = None
-    if path.suffix.lower() == ".csv":
-        with suppress(WiltwatchError):
-            rows = read_rows(path, "utf-8-sig", results_needed=False)
-        if not any(row.cells.keys() & {"longitude", "east"} for row in rows or ()):
-            return None
-    rows = rows or read_rows(path, "utf-8-sig", results_needed=False)
-    in_degrees = any("longitude" in row.cells for row in rows)
-    axes, places, names = ("longitude", "latitude") if in_degrees else ("east", "north"), [], []
-    for row in rows:
-        name, texts = (
-            row.cells.get("id") or row.cells.get("waypoint", ""),
-            [row.cells.get(a, "") for a in axes],
+    """Read a sheet of positions. Returns None for a CSV file with none, which may hold WKT."""
+    places, rows, on_grid = [], [], set()
+    for sheet, table in read_tables(path, _header):
+        header = _header(table)
+        assert header
+        for line, row in header.body(table):
+            if not (cells := header.by_role(row)):
+                continue
+            try:
+                position, grid = read_position(cells)
+                if position is None:
+                    raise Unreadable("it has no position. Give both coordinates")
+            except Unreadable as error:
+                place = f"{sheet}, row {line}" if sheet else f"row {line}"
+                raise WiltwatchError(f"{path}, {place}: {error}.") from error
+            places.append(position)
+            on_grid.add(grid)
+            rows.append({c.text.strip(): t for c, t in zip(header.columns, row, strict=False)})
+    if not places and path.suffix.lower() == ".csv":
+        return None
+    if len(on_grid) != 1:
+        raise WiltwatchError(
+            f"{path} needs `longitude` and `latitude` (经度, 纬度) in every row, or `x` and `y`."
         )
-        if all(map(is_blank, (name, *texts))):
-            continue
-        try:
-            x, y = map(read_coordinate, texts)
-            if in_degrees and (abs(x) > 180 or abs(y) > 90):
-                raise Unreadable(f"{x:.8g}, {y:.8g} is no longitude and latitude. Swap them")
-        except Unreadable as error:
-            raise WiltwatchError(f"{path}, {row.place}: {error}.") from error
-        places.append((x, y))
-        names.append(name)
-    if not places:
-        raise WiltwatchError(f"{path} has no positions. It needs `longitude` and `latitude`.")
+    in_degrees = not on_grid.pop()
     if not (source or in_degrees):
         raise WiltwatchError(f"{path} has x and y. Name their CRS, as in --crowns-crs EPSG:4547.")
     try:
@@ -164,4 +161,6 @@ def _sheet(path: Path, source: str | None, crs: str) -> Features | None:
         raise WiltwatchError(f"{source!r:.80} is not a CRS. Name one such as EPSG:4547.") from error
     if not np.isfinite(shapely.get_coordinates(points)).all():
         raise WiltwatchError(f"{path} has positions outside its CRS. Correct it or --crowns-crs.")
-    return Features(path, points, np.arange(1, len(names) + 1), {"id": np.array(names, object)})
+    names = dict.fromkeys(name for row in rows for name in row if name)
+    fields = {name: np.array([row.get(name, "").strip() for row in rows], object) for name in names}
+    return Features(path, points, np.arange(1, len(rows) + 1), fields)

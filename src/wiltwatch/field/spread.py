@@ -2,13 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import shapely
 
-from wiltwatch.core.tables import write_csv
-from wiltwatch.store.records import STATES, Trees
+from wiltwatch.store.records import SPREAD_COLUMNS, STATES, Trees
 from wiltwatch.store.survey import Survey
 
 _ALWAYS = ("new", "unchanged", "progressed", "gone", "not flown")
@@ -29,7 +27,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class ChangeSummary:
-    """Counts follow later reviews and results; the rest is as the comparison left it."""
+    """What changed between two flights. The figures follow later reviews and results."""
 
     old: str
     new: str
@@ -45,54 +43,55 @@ class ChangeSummary:
     still_standing: list[int]
     """The ids of trees that were recorded as felled, yet show in the new imagery."""
     spread: Spread | None
+    seen_again: list[int]
+    """The ids of trees that a crew did not find, yet show in the new imagery."""
+    missed: list[int]
+    """The ids of trees that a person vouched for, and that the model did not find this time."""
 
 
 def change_summary(survey: Survey, trees: Trees | None = None) -> ChangeSummary | None:
     """Return None unless `changes` wrote this survey."""
-    if (made := survey.settings.get("changes")) is None:
+    if (made := survey.settings.changes) is None:
         return None
     trees = survey.trees() if trees is None else trees
     counts, steps = Counter(trees.change), np.diff(spread_steps(survey, trees)[1], axis=1)[:, 0]
     return ChangeSummary(
-        made["old"],
-        made["new"],
-        (made["shift_m"][0], made["shift_m"][1]),
-        made["aligned"],
+        made.old,
+        made.new,
+        made.shift_m,
+        made.aligned,
         {state: counts[state] for state in STATES["change"] if counts[state] or state in _ALWAYS},
         int(trees.first_flown.sum()),
         trees.ids[trees.field == "still standing"].tolist(),
         _spread(steps) if len(steps) else None,
+        trees.ids[trees.field == "seen again"].tolist(),
+        trees.ids[trees.change == "missed"].tolist(),
     )
 
 
 def spread_steps(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of new trees, and (n, 2, 2) lines to each from the nearest earlier tree."""
-    (new, earlier), centres = _nearest_earlier(survey, trees), trees.centres()
+    (new, earlier), centres = _nearest_earlier(trees), trees.centres()
     return new, np.stack([centres[earlier], centres[new]], axis=1)
 
 
-def _nearest_earlier(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_earlier(trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of the new trees on ground flown both times, and of their nearest old."""
-    centres = shapely.centroid(trees.outlines)
-    earlier = np.flatnonzero(~np.isin(trees.change, ("", "new")) & (trees.field != "not found"))
-    new = np.flatnonzero(
-        (trees.change == "new") & (trees.field != "not found") & ~trees.first_flown
-    )
+    centres = shapely.points(trees.centres())
+    real = np.isin(trees.status, ("to visit", "felled", "gone"))
+    earlier = np.flatnonzero(real & (trees.change != "") & (trees.change != "new"))
+    new = np.flatnonzero(real & (trees.change == "new") & ~trees.first_flown)
     index = shapely.STRtree(centres[earlier])
     asked, nearest = index.query_nearest(centres[new], all_matches=False)
     return new[asked], earlier[nearest]
 
 
-def write_spread(path: Path, survey: Survey, trees: Trees) -> None:
-    """Write each new tree's distance and direction from the nearest earlier one, as CSV."""
-    (new, earlier), centres = _nearest_earlier(survey, trees), trees.centres()
+def spread_columns(trees: Trees) -> dict[str, np.ndarray]:
+    """Return each new tree's distance and direction from the nearest earlier one."""
+    (new, earlier), centres = _nearest_earlier(trees), trees.centres()
     steps = centres[new] - centres[earlier]
-    columns = (trees.ids[new], trees.ids[earlier], np.hypot(*steps.T).round(1))
-    write_csv(
-        path,
-        ["id", "nearest_earlier_id", "metres", "direction"],
-        zip(*(column.tolist() for column in columns), compass_points(steps), strict=True),
-    )
+    columns = trees.ids[new], trees.ids[earlier], np.hypot(*steps.T).round(1), compass_points(steps)
+    return dict(zip(SPREAD_COLUMNS, columns, strict=True))
 
 
 def compass_points(steps: np.ndarray) -> np.ndarray:

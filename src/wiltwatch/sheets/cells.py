@@ -1,51 +1,27 @@
-"""What crews and laboratories type: headings, results, ids, coordinates and dates."""
+"""Read the ids, coordinates and dates that people type."""
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 
 import dateutil.parser
 
-from wiltwatch.sheets.vocabulary import CHINESE, WAYPOINT_PREFIX
+from wiltwatch.sheets.vocabulary import WAYPOINT_PREFIX
 
-_RESULTS = {
-    "found": "confirmed|located|present|找到|发现|已发现|核实|已核实|属实",
-    "not found": "missing|absent|no tree|nf|false alarm|false positive|没找到|没有找到|找不到"
-    "|未发现|未见|误报|不存在",
-    "sampled": "sample|sample taken|取样|采样|已采样|送检|已送检",
-    "felled": "cut|cut down|removed|伐除|采伐|已采伐|已伐|砍伐|已砍伐|已砍|已除治|已清理",
-    "still standing": "",
-    "positive": "pos|阳|检出",
-    "negative": "neg|not detected|阴|未检出",
-    "extra": "extra tree|extra trees|new|new tree|added|新增|新发现|漏报",
-    "": "and|pending|not visited|not checked|not tested|待检|未检测|未核查|待核查|并|且",
-}
-_HEADINGS = {
-    "id": "tree id|tree|tree no|tree number|树号|树木编号|疫木编号|样木号",
-    "waypoint": "name|wpt|名称|点名",
-    "result": "results|field|field result|status|outcome|finding|state|action|结果|现场|现场结果"
-    "|状态|调查结果|核查情况|处理结果",
-    "lab": "lab result|lab results|laboratory|test|test result|pcr|pcr result|检测结果|鉴定结果",
-    "longitude": "lon|long|lng|东经",
-    "latitude": "lat|北纬",
-    "east": "easting|x|横坐标",
-    "north": "northing|y|纵坐标",
-    "date": "visited|visit date|date visited|time|核查日期|调查日期|时间",
-    "note": "notes|comment|comments|remark|remarks|说明",
-    "class": "类型",
-}
-_YES = {"y", "yes", "true", "1", "ok", "done", "是", "有", "√", "✓", "✔", "☑"}
-_NO = {"n", "no", "false", "0", "否", "无", "×", "✗", "✘"}
 _NOTHING = {"", "-", "--", "—", "–", "/", "n/a", "#n/a", "na", "nan", "null", "none", "☐"}
 _ID = re.compile(rf"(?:{WAYPOINT_PREFIX.lower()}|tree|no\.?|#)?[ _-]*(\d{{1,15}})(?:[.,]0+)?号?")
 _UNLIKE_DAYS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 """Fill what a date leaves out, so that an incomplete one has two readings."""
+_TIME_OF_DAY = re.compile(r"[ t.号]*(?:\d\d?:[\d:.]+ ?(?:[ap]m)? ?(?:z|utc|[-+][\d:]+)?)?")
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d\d?)?"
+_HEMISPHERES = {"东经": "e", "西经": "w", "北纬": "n", "南纬": "s"}
+_SIDES = {"longitude": "ew", "latitude": "ns"}
 _ANGLE = re.compile(
     rf"([nsew+-]?) *({_NUMBER}) *(?:[°度d: ] *(?:({_NUMBER}) *"
-    rf"(?:['′’分: ] *(?:({_NUMBER}) *(?:\"|′′|''|”|秒)?)?)?)?)? *([nsew]?)"
+    rf"(?:['′’‘分: ] *(?:({_NUMBER}) *(?:\"|′′|''|’’|[”“〃秒])?)?)?)?)? *([nsew]?)"
 )
 
 
@@ -55,7 +31,13 @@ class Unreadable(Exception):
 
 def plain(text: str) -> str:
     """Fold letter case, full-width forms, runs of spaces and invisible characters."""
-    text = unicodedata.normalize("NFKC", text.replace("º", "°")).casefold().replace("−", "-")
+    if text.isascii():
+        return " ".join(text.lower().split()).lstrip("'")
+    text = (
+        unicodedata.normalize("NFKC", text.replace("º", "°").replace("˚", "°"))
+        .casefold()
+        .replace("−", "-")
+    )
     return " ".join(re.sub("[\u200b-\u200f\ufeff]", "", text).split()).lstrip("'")
 
 
@@ -64,70 +46,10 @@ def is_blank(text: str) -> bool:
     return not text or plain(text) in _NOTHING
 
 
-def _meanings(table: dict[str, str]) -> dict[str, str]:
-    return {
-        word.replace(" ", ""): meaning
-        for meaning, words in table.items()
-        for word in (meaning, CHINESE.get(meaning, ""), *words.split("|"))
-        if word
-    }
-
-
-_RESULT_OF = _meanings(_RESULTS)
-_ROLE_OF = {word: state for word, state in _RESULT_OF.items() if state} | _meanings(_HEADINGS)
-_PHRASE = re.compile("|".join(sorted(_RESULT_OF, key=len, reverse=True)))
-
-
-def role_of(heading: str) -> str | None:
-    """Return a key of `_HEADINGS`, or a result for a column of ticks, or nothing."""
-    text = re.sub(r"\(.*?\)|\[.*?]|wgs[ _-]?84|是否|[\W_]", "", plain(heading[:200]))
-    halves = {re.sub(other, "", text) for other in ("[ -~]", "[^ -~]")} - {""}
-    roles = {_ROLE_OF.get(half) for half in halves}  # English and Chinese must agree
-    return roles.pop() if len(roles) == 1 else None
-
-
-@lru_cache(4096)
-def results_in(text: str) -> tuple[frozenset[str], bool]:
-    """Return the results that a text states, and whether some clause states none.
-
-    A clause counts only if it is wholly made of known words, so that "not felled", "to be
-    felled" and "felled?" are never taken for "felled".
-    """
-    results, other = set(), False
-    for clause in re.split(r"[,;.:。、/&+()\n!]| - ", plain(text.replace("\n", ";"))):
-        letters = re.sub(r"[\s_-]", "", clause)
-        if not _PHRASE.sub("", letters):
-            results |= {_RESULT_OF[word] for word in _PHRASE.findall(letters)}
-        else:
-            other = True
-    return frozenset(results - {""}), other
-
-
-def mentions_result(text: str) -> bool:
-    """Tell whether any result's word occurs in a text, whatever surrounds it."""
-    return any(results_in(word)[0] for word in re.findall(r"[a-z]+|伐除|取样|找到", plain(text)))
-
-
-def read_result(text: str, column: str) -> frozenset[str]:
-    """Read a cell of the `result` or `lab` column, or of a column of ticks."""
-    word = plain(text)
-    if column == "lab" and word in ("+", "-"):
-        if word == "-":
-            raise Unreadable("'-' may mean negative or untested. Write negative, or leave it empty")
-        return frozenset({"positive"})
-    if word in _NOTHING:
-        return frozenset()
-    if column not in ("result", "lab"):
-        if word in _NO:
-            return frozenset({"not found"} if column == "found" else ())
-        if word in _YES or (re.search(r"\d{4}", word) and read_date(word)):
-            return frozenset({column})
-    results, other = results_in(text)
-    if other and not results:
-        cure = {"result": "found, not found, sampled or felled", "lab": "positive or negative"}
-        words = cure.get(column, "yes or no")
-        raise Unreadable(f"{text!r:.60} is not a result. Write {words}; a remark follows a comma")
-    return results
+def folded(text: str) -> str:
+    """Return `plain` text without accents, spaces, underscores or full stops."""
+    letters = unicodedata.normalize("NFKD", plain(text[:200]))
+    return "".join(c for c in letters if not unicodedata.combining(c) and c not in " _.")
 
 
 def read_id(text: str) -> int | None:
@@ -136,13 +58,32 @@ def read_id(text: str) -> int | None:
     return int(match[1]) if (match := _ID.fullmatch(word)) else None
 
 
-def read_coordinate(text: str) -> float:
-    """Read a decimal number, or degrees and minutes with or without seconds."""
-    word = plain(text)
+def read_position(cells: Mapping[str, str]) -> tuple[tuple[float, float] | None, bool]:
+    """Return a row's position, if it has one, and whether that is east and north on a grid."""
+    if "longitude" in cells and "latitude" in cells:
+        lon, lat = (read_coordinate(cells[axis], axis) for axis in _SIDES)
+        if abs(lon) > 180 or abs(lat) > 90:
+            raise Unreadable(
+                f"{lon:.8g}, {lat:.8g} is not a longitude and latitude. See if they are swapped"
+            )
+        return (lon, lat), False
+    if "east" in cells and "north" in cells:
+        return (read_coordinate(cells["east"]), read_coordinate(cells["north"])), True
+    return None, False
+
+
+def read_coordinate(text: str, axis: str = "") -> float:
+    """Read a decimal number, or degrees and minutes with or without seconds.
+
+    If `axis` is `longitude` or `latitude`, a hemisphere of the other axis is refused.
+    """
+    word = re.sub(r"([东西]经|[南北]纬):?", lambda side: _HEMISPHERES[side[1]], plain(text))
     word = word.replace(",", "" if "." in word or word.count(",") > 1 else ".")
-    if not (match := _ANGLE.fullmatch(word[:60])):
+    if not (match := _ANGLE.fullmatch(word) if len(word) <= 60 else None):
         raise Unreadable(f"{text!r:.60} is not a coordinate. Write it as 118.74213")
     before, degrees, minutes, seconds, after = match.groups()
+    if axis in _SIDES and (before + after).strip(f"+-{_SIDES[axis]}"):
+        raise Unreadable(f"{text!r:.60} is not a {axis}. See if the two columns are swapped")
     if max(float(minutes or 0), float(seconds or 0)) >= 60:
         raise Unreadable(f"{text!r:.60} has over 59 minutes or seconds. Write it as 118.74213")
     size = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
@@ -155,6 +96,8 @@ def read_date(text: str) -> str | None:
     word = re.sub("[年月]", "-", plain(text[:60])).replace("日", " ")
     with suppress(ValueError, ArithmeticError):
         if match := re.match(r"(\d{4})(?:[-/. ]+(\d\d?)[-/. ]+(\d\d?)|(\d\d)(\d\d))(?!\d)", word):
+            if not _TIME_OF_DAY.fullmatch(word[match.end() :]):
+                return None
             return date(*(int(part) for part in match.groups() if part)).isoformat()
         if re.fullmatch(r"[45]\d{4}", word):  # a spreadsheet's count of days
             return date.fromordinal(date(1899, 12, 30).toordinal() + int(word)).isoformat()

@@ -15,6 +15,7 @@ from wiltwatch.store.layers import CORE_TABLES, add_crs, index_layer, write_laye
 from wiltwatch.store.records import FORMAT_VERSION, Event, Picture, Plants
 from wiltwatch.store.rows import insert_events, insert_pictures
 from wiltwatch.store.settings import SurveySettings
+from wiltwatch.store.stored_trees import watch_layer
 from wiltwatch.store.trees import apply_events, measures_for, tree_columns, with_stages
 
 _TABLES = """
@@ -87,6 +88,7 @@ def create_survey(
                 "INSERT INTO settings (key, value) VALUES (?, ?)",
                 [(key, json.dumps(value)) for key, value in values.items()],
             )
+            watch_layer(file)
             insert_pictures(file, pictures.items())
             insert_events(file, events)
             file.commit()

@@ -145,6 +145,7 @@ def index_layer(file: sqlite3.Connection, name: str, ids: np.ndarray, outlines: 
     """Give a written layer its spatial index, and the six triggers that keep that up to date."""
     index_ids(file, name)
     index = f"rtree_{name}_geom"
+    file.execute(f"DROP TABLE IF EXISTS {index}")
     file.execute(f"CREATE VIRTUAL TABLE {index} USING rtree(id, minx, maxx, miny, maxy)")
     ((usual,),) = file.execute("PRAGMA cache_size")
     file.execute(f"PRAGMA cache_size = -{_INDEX_CACHE_KB}")
@@ -153,7 +154,9 @@ def index_layer(file: sqlite3.Connection, name: str, ids: np.ndarray, outlines: 
         rows = zip(ids[batch].tolist(), *edges, strict=True)
         file.executemany(f"INSERT INTO {index} VALUES (?, ?, ?, ?, ?)", rows)
     file.execute(f"PRAGMA cache_size = {usual}")
-    file.execute("INSERT INTO gpkg_extensions VALUES (?, 'geom', ?, ?, ?)", (name, *_RTREE))
+    file.execute(
+        "INSERT OR REPLACE INTO gpkg_extensions VALUES (?, 'geom', ?, ?, ?)", (name, *_RTREE)
+    )
     some, none = "NOT NULL AND NOT ST_IsEmpty(NEW.geom)", "IS NULL OR ST_IsEmpty(NEW.geom)"
     sides = ", ".join(f"ST_{side}(NEW.geom)" for side in ("MinX", "MaxX", "MinY", "MaxY"))
     put = f"INSERT OR REPLACE INTO {index} VALUES (NEW.fid, {sides});"

@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 
 FORMAT_VERSION = 1
-SURVEY_FILE, TREES_CSV = "survey.gpkg", "trees.csv"
+SURVEY_FILE, TREES_CSV, REPORT = "survey.gpkg", "trees.csv", "report.html"
+SPREAD_CSV, SPREAD_COLUMNS = "spread.csv", ("id", "nearest_earlier_id", "metres", "direction")
 CLASS_RASTER, PROBABILITY_RASTER, VERDICTS_CSV = "classes.tif", "probability.tif", "verdicts.csv"
 STATES = {
     "review": ("accepted", "rejected"),
@@ -96,6 +97,14 @@ class Trees(Plants):
     def needs_review(self) -> np.ndarray:
         """Mark the trees to visit that the imagery shows and that no person has judged."""
         return self.to_visit & (self.review == "") & ~self.has_result & ~self.not_searched
+
+    def in_words(self) -> dict[int, str]:
+        """Describe each tree by its class, its states and its status, as messages do."""
+        columns = (self.classes, self.review, self.field, self.lab, self.change, self.status)
+        return {
+            tree: ", ".join(dict.fromkeys(filter(None, words)))
+            for tree, *words in zip(self.ids.tolist(), *columns, strict=True)
+        }
 
 
 @dataclass(frozen=True, eq=False)

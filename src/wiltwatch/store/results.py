@@ -7,7 +7,8 @@ from wiltwatch.store.records import INHERITED, Event
 
 _SAME_DAY_ORDER = ("negative", "not found", "found", "sampled", "positive", "felled")
 """Of results with one date, a later one in this list counts as the later. Any other comes last."""
-_SEEN_IN_IMAGERY = {"felled": "still standing", "not found": "seen again"}
+SEEN_IN_IMAGERY = {"felled": "still standing", "not found": "seen again"}
+"""The field state of a tree that a later flight shows, by what the crew had reported."""
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -32,7 +33,7 @@ def settle_results(history: list[Event], detected: bool) -> Results:
             lab = event.state
             confirmed = lab == "positive" or reported not in ("", "not found")
         elif from_imagery(event):
-            field = _SEEN_IN_IMAGERY.get(field, field)
+            field = SEEN_IN_IMAGERY.get(field, field)
         else:
             field = reported = _after(field, event.state)
             confirmed = field != "not found"
@@ -80,7 +81,7 @@ def date_of(event: Event) -> str:
 
 def from_imagery(event: Event) -> bool:
     """Tell whether `changes` wrote a field event, having detected a felled or missing tree."""
-    sighting = event.kind == "field" and event.state in _SEEN_IN_IMAGERY.values()
+    sighting = event.kind == "field" and event.state in SEEN_IN_IMAGERY.values()
     return sighting and event.batch == INHERITED and not event.details
 
 
@@ -98,7 +99,7 @@ def _matched_since_results(history: list[Event]) -> bool:
         if event.kind == "field" and event.state:
             return False
         if event.kind == "change" and event.batch == INHERITED:
-            return event.state in ("unchanged", "progressed") and not event.details.get("faint")
+            return event.state in ("unchanged", "progressed") and "detected" not in event.details
     return False
 
 
@@ -108,7 +109,7 @@ def _verdict_on_sighting(history: list[Event]) -> str:
     for event in reversed(history):
         if event.kind == "review" and event.state:
             return event.state
-        if from_imagery(event) or (event.kind == "field" and event.state in _SEEN_IN_IMAGERY):
+        if from_imagery(event) or (event.kind == "field" and event.state in SEEN_IN_IMAGERY):
             break
         lost = lost or (event.kind == "change" and event.state == "gone")
     return "rejected" if lost else ""

@@ -18,11 +18,13 @@ from wiltwatch.store.layers import (
 )
 from wiltwatch.store.own_columns import keep_values, kept_values
 from wiltwatch.store.records import Trees
+from wiltwatch.store.written import TABLE, recall, remember
 
 if TYPE_CHECKING:
     from wiltwatch.store.survey import Survey
 
 LAYER = "trees"
+_CHANGES = ("insert", "update", "delete")
 _AMONG = "id IN (SELECT value FROM json_each(?))"
 
 
@@ -37,6 +39,14 @@ class StoredTrees:
         names = attribute_types(self._file, LAYER)
         return bool(names) and "to_visit" not in names and self._survey.settings.measures is None
 
+    def is_untouched(self) -> bool:
+        """Tell, without reading it, whether only this class has changed the layer's rows."""
+        sql = (
+            "SELECT count(*) FROM sqlite_master WHERE tbl_name = ? AND name LIKE 'trees_touched_%'"
+        )
+        watched = self._file.execute(sql, (LAYER,)).fetchone()[0] == len(_CHANGES)
+        return watched and recall(self._file, LAYER) is not None
+
     def upgrade(self) -> None:
         """Give the layer the present columns and rules, or write it again if it is missing."""
         survey, file = self._survey, self._file
@@ -45,6 +55,7 @@ class StoredTrees:
             trees = survey.trees()
             write_layer(file, LAYER, survey.srs_id(), trees.outlines, survey.columns(trees))
             index_layer(file, LAYER, trees.ids, trees.outlines)
+            watch_layer(file)
             return
         index_ids(file, LAYER)
         if names.keys() >= survey.columns(survey.candidates([])).keys():
@@ -71,9 +82,16 @@ class StoredTrees:
     def rewrite(self) -> None:
         """Rewrite every row, which discards whatever edits were made to wiltwatch's columns."""
         self._replace(self._survey.trees(), "TRUE")
+        watch_layer(self._file)
+
+    def give_ids(self, ids: dict[int, int]) -> None:
+        """Give ids to the features that were drawn in a GIS, by their keys."""
+        rows = [(tree, key) for key, tree in ids.items()]
+        self._file.executemany(f"UPDATE {LAYER} SET id = ? WHERE rowid = ?", rows)
 
     def _replace(self, trees: Trees, condition: str, *values: str) -> None:
         file, columns = self._file, self._survey.columns(trees)
+        untouched = self.is_untouched()
         own = [name for name in attribute_types(file, LAYER) if name not in columns]
         for name in own:
             sql = f"SELECT ?, id, {quoted(name)} FROM {LAYER} WHERE id NOT NULL AND {condition}"
@@ -84,3 +102,16 @@ class StoredTrees:
         for name in kept.keys() & own:
             rows = [(kept[name].get(tree), tree) for tree in trees.ids.tolist()]
             file.executemany(f"UPDATE {LAYER} SET {quoted(name)} = ? WHERE id = ?", rows)
+        if untouched:
+            remember(file, LAYER, b"")
+
+
+def watch_layer(file: sqlite3.Connection) -> None:
+    """Mark the layer as wiltwatch's, with triggers that remove the mark when any row changes."""
+    remember(file, LAYER, b"")
+    for change in _CHANGES:
+        file.execute(f"DROP TRIGGER IF EXISTS trees_touched_{change}")
+        file.execute(
+            f"CREATE TRIGGER trees_touched_{change} AFTER {change} ON {LAYER}"
+            f" BEGIN DELETE FROM {TABLE} WHERE name = '{LAYER}'; END"
+        )

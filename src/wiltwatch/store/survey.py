@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_TABLES = ("settings", "events", "pictures", "written", "own_values")
 _FIRST_MEASURES = (
     "share", "verdict", "tree_id", "hectares", "views", "photos", "best_photo", "seconds", "error_m"
 )  # fmt: skip
@@ -145,6 +146,15 @@ class Survey:
             finally:
                 self.query("RELEASE reading")
 
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """Yield the connection in a snapshot, for the other modules of the store."""
+        with self.snapshot():
+            try:
+                yield self._file
+            except sqlite3.DatabaseError as error:
+                raise self._unusable(error) from error
+
     def in_force(self, kind: str) -> list[Event]:
         """Return the events of one kind that have not been undone, without reading the others."""
         return standing(self._events("kind IN (?, 'undo')", kind))
@@ -211,13 +221,14 @@ class Survey:
         return self._touched(self._events("batch > ?", batch))
 
     def has_decisions(self) -> bool:
-        """Tell whether anything but a move of the threshold has been recorded."""
-        return bool(self.query("SELECT 1 FROM events WHERE kind != 'threshold' LIMIT 1"))
+        """Tell whether anything has been recorded that a new survey could not give again."""
+        repeatable = "'threshold', 'imagery', 'photos', 'flown'"
+        return bool(self.query(f"SELECT 1 FROM events WHERE kind NOT IN ({repeatable}) LIMIT 1"))
 
     def candidates(self, ids: Sequence[int] | None = None) -> Trees:
         """Return every detection and added tree with its states, listed or not."""
         if ids is not None:
-            return self._apply(self._events(f"kind = 'undo' OR tree {_AMONG}", _js(ids)), ids)
+            return self._apply(self._events_about(ids), ids)
         with self._lock:
             version = self.query("PRAGMA data_version"), self.query("SELECT max(fid) FROM events")
             if self._known is None or self._known[0] != version:
@@ -343,11 +354,51 @@ class Survey:
         with self.transaction() as file:
             layer, batch = StoredTrees(self, file), self.last_batch() + 1
             layer.upgrade()
-            time = datetime.now(UTC).isoformat(timespec="seconds")
-            stored = [replace(e, batch=batch, time=time) for e in self._with_ids(events)]
+            stored = _stamped(self._with_ids(events), batch)
             insert_events(file, stored)
             layer.refresh(self._touched(stored))
         return stored
+
+    def preview(self, ids: Sequence[int], events: Sequence[Event]) -> Trees:
+        """Return some trees as they would be if events about them were recorded."""
+        return self._apply(self._events_about(ids) + _stamped(events, self.last_batch() + 1), ids)
+
+    def restore_layer(self) -> None:
+        """Bring a `trees` layer that holds no edits into the form that wiltwatch now writes."""
+        with self.transaction() as file:
+            layer = StoredTrees(self, file)
+            layer.upgrade()
+            if not layer.is_untouched():
+                layer.rewrite()
+
+    def record_layer_edits(self, events: Sequence[Event], drawn: dict[int, int]) -> None:
+        """Record the events that edits to `trees` amount to. `drawn` numbers its new rows."""
+        with self.transaction() as file:
+            layer = StoredTrees(self, file)
+            layer.give_ids(drawn)
+            self.record(events)
+            layer.rewrite()
+
+    def own_layers(self) -> list[str]:
+        """Return the layers, and the columns of layers, that a user has added to the file."""
+        with self.reading() as file:
+            ours = {
+                "trees": list(self.columns(self.candidates([]))),
+                "detections": ["id", "class", "score", *self._measure_types()],
+                "coverage": ["hectares"],
+                "unjudged": ["hectares"],
+                "areas": ["name"],
+            }
+            names = [name for (name,) in file.execute("SELECT table_name FROM gpkg_contents")]
+            return [name for name in names if name not in (*ours, *_TABLES)] + [
+                f"{layer}.{column}"
+                for layer, columns in ours.items()
+                for column in attribute_types(file, layer)
+                if column not in columns
+            ]
+
+    def _events_about(self, ids: Sequence[int]) -> list[Event]:
+        return self._events(f"kind = 'undo' OR tree {_AMONG}", _js(ids))
 
     def _with_ids(self, events: Sequence[Event]) -> Iterator[Event]:
         """Check events, and number the trees that they add."""
@@ -458,6 +509,11 @@ def open_survey(folder: str | Path) -> Survey:
     except BaseException:
         connection.close()
         raise
+
+
+def _stamped(events: Iterable[Event], batch: int) -> list[Event]:
+    time = datetime.now(UTC).isoformat(timespec="seconds")
+    return [replace(event, batch=batch, time=time) for event in events]
 
 
 def _js(ids: Sequence[int]) -> str:

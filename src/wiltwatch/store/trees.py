@@ -110,11 +110,6 @@ def listed(trees: Trees, threshold: float, look_alikes: Sequence[str]) -> Trees:
     return trees[trees.is_listed]
 
 
-def present(trees: Trees) -> np.ndarray:
-    """Mark the trees to count and to visit."""
-    return trees.to_visit
-
-
 def tree_columns(trees: Trees, crs: str) -> dict[str, np.ndarray]:
     """Return the attributes of the `trees` layer and of trees.csv."""
     centres = trees.centres()

@@ -21,7 +21,7 @@ from wiltwatch.field.lab.read import Test, read_tests, tree_key
 from wiltwatch.field.lab.settings import LabResults, Verdicts
 from wiltwatch.geo.vectors.files import Features
 from wiltwatch.imagery.mosaic.reader import Mosaic
-from wiltwatch.sheets.cells import role_of
+from wiltwatch.sheets.headings import role_of
 from wiltwatch.survey.mosaic.masks.crowns import Vegetation, find_crowns, tidy
 
 CLASSES = ["diseased", "healthy"]
@@ -44,7 +44,7 @@ def tested_crowns(
     path, within = results.file, results.within
     if not 0 <= within <= MAX_CROWN_METRES:
         raise WiltwatchError(f"--within is {within:g}. Give 0 to {MAX_CROWN_METRES} metres.")
-    tests = read_tests(path, results.ct, results.column, results.encoding)
+    tests = read_tests(path, results.ct, results.column, results.encoding, results.target)
     points = place_tests(path, tests, mosaic.crs, results.grid)
     if features and crowns and len(crowns.shapes):
         canopy, ids = find_canopy(mosaic, bands, _width(crowns)), crown_ids(features, crowns)

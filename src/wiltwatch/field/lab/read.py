@@ -1,44 +1,42 @@
 """A laboratory's sheet of samples: where each was taken, and whether it was positive."""
 
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wiltwatch.core.tables import ROWS_ABOVE_HEADER, TEXTS, TOTALS, WORKBOOKS, read_tables
+from wiltwatch.core.tables import TEXTS, WORKBOOKS, Table, read_tables
+from wiltwatch.core.text import name_some
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.sheets.cells import (
-    Unreadable,
-    is_blank,
-    plain,
-    read_coordinate,
-    read_id,
-    role_of,
-)
+from wiltwatch.sheets.cells import Unreadable, folded, is_blank, plain, read_id, read_position
+from wiltwatch.sheets.headings import Header, find_header, has_position, remarks_in, role_of
+from wiltwatch.sheets.results import NO_RESULT, WORDS, is_host_gene
 
 MAX_CYCLES = 60
+_MOST_TARGETS = 6
 _HEADINGS = {
-    "id": "(tree|plant|crown|arvore|arbol|planta|arbre|pohon)(id|no|number)?|(植株|果树|树)(编?号)",
-    "longitude": "longitud|bujur",
-    "latitude": "latitud|lintang",
-    "lab": "(q?pcr|hlb|clas|las|lab)+(results?|resultado|status|test|结果|检测结果)?"
-    "|(results?|resultados?|resultats?|hasil|ergebnis|diagnosis|diagnostico)(da|de)?(q?pcr|hlb)",
-    "result": "results?|resultados?|resultats?|hasil|ergebnis|diagnosis|diagnostico|call",
+    "lab": r"(q?pcr|hlb|clas|las|lab)+(results?|resultado|status|test|结果|检测结果)?\d*"
+    "|(results?|resultados?|resultats?|hasil|ergebnis|diagnosis|diagnostico)(da|de)?(q?pcr|hlb)"
+    "|laboratory|test(results?)?|检测(结果)?|鉴定结果",
+    "result": r"(results?|resultados?|resultats?|hasil|ergebnis|diagnosis|diagnostico|call)\d*"
+    "|status|outcome|finding|state|(核查)?结果|状态",
     "ct": "(hlb|clas|las|q?pcr|mean|avg|average|valor|平均)*c[tqpт]"
-    "(values?|mean|avg|值|hlb|clas|las)*",
+    r"(values?|mean|avg|值|hlb|clas|las|\d)*",
 }
 _WORDS = {
-    "positive": r"\++|pos|positi(ve?|vo|va|f)|detect(ed|ado)|infected|diseased|yes|sim|si|true"
-    "|(weak|weakly|strong|strongly)positive|[弱强]?[阳陽]性?|检出",
-    "negative": "-|neg|negati(ve?|vo|va|f)|(not|no|nao|un)detect(ed|ado)|nd|healthy|no|nao|false"
-    "|[阴陰]性?|未检出",
+    "positive": f"{WORDS['lab']['positive']}|diseased|yes|sim|si|true",
+    "negative": f"{WORDS['lab']['negative']}|-|nd|healthy|no|nao|false",
     "unsure": "inconclusiv[eo]|(in|un)determin(ed|ate|ado)|equivocal|suspect|suspeito|sospechoso"
     r"|doubtful|dudoso|borderline|invalid|failed|retest|可疑|疑似|\?|±|\+/?-",
-    "": "pending|pendente|pendiente|(not|un)tested|待检|未检测?",
+    "": WORDS["lab"][NO_RESULT],
 }
+_PLAIN_REMARK = re.compile(r"(c[tq][=:]?)?[\d,]+|weak|strong|hlb|clas")
 _NO_SIGNAL = re.compile("undet(ermined)?|indeterminado|noct|nocq|noamp(lification)?|无ct值?|未扩增")
 _NOT_A_TREE = re.compile(r"\b(ntc|pc|nc|blank|water|total|control[e]?|ck)\b|对照|空白|合计")
+
+Rows = list[tuple[int, list[str]]]
+"""A sheet's rows with their numbers."""
 
 
 @dataclass(frozen=True)
@@ -59,16 +57,25 @@ def tree_key(text: str) -> str:
     return "" if is_blank(text) else plain(text) if (n := read_id(text)) is None else str(n)
 
 
-def read_tests(path: Path, cutoff: float | None, column: str | None, encoding: str) -> list[Test]:
+def read_tests(
+    path: Path,
+    cutoff: float | None,
+    column: str | None,
+    encoding: str | None,
+    target: str | None = None,
+) -> list[Test]:
     """Read a workbook or CSV file. With a `cutoff`, Ct values are read in place of words."""
     if cutoff is not None and not 0 < cutoff <= MAX_CYCLES:
         raise WiltwatchError(f"--ct is {cutoff:g}. Give the laboratory's cut-off, such as 36.")
     if not path.is_file() or path.suffix.lower() not in (*WORKBOOKS, *TEXTS):
         raise WiltwatchError(f"{path} is not a file of results. Give an xlsx or CSV file.")
     tests: list[Test] = []
-    for name, table in read_tables(path, lambda top: _header(top, column), encoding):
-        if (header := _header(table, column)) is not None:
-            tests += _rows(path, name, table, header, cutoff, column)
+    tables = read_tables(path, lambda top: _header(top, column), encoding, option="--encoding")
+    for name, table in tables:
+        if header := _header(table, column):
+            rows = _of_target(path, header, header.body(table), target)
+            places = _result_columns(path, header, cutoff)
+            tests += _tests(path, name, header, rows, places, cutoff)
     if not any(test.results for test in tests):
         raise WiltwatchError(
             f"{path} has no results under a row of headings. It needs `longitude` and `latitude`, "
@@ -77,81 +84,86 @@ def read_tests(path: Path, cutoff: float | None, column: str | None, encoding: s
     return tests
 
 
-def _folded(text: str) -> str:
-    """Drop accents, remarks in brackets and spaces."""
-    letters = unicodedata.normalize("NFKD", re.sub(r"(?<=.)\([^()]*\)", "", plain(text[:200])))
-    return "".join(c for c in letters if not unicodedata.combining(c) and c not in " _.")
+def _header(table: Table, column: str | None) -> Header | None:
+    def role(heading: str) -> str | None:
+        if column and plain(heading) == plain(column):
+            return "chosen"
+        return role_of(heading, _HEADINGS)
+
+    def enough(roles: set[str]) -> bool:
+        results = {"chosen"} if column else {"lab", "result", "ct"}
+        return bool(("id" in roles or has_position(roles)) and roles & results)
+
+    return find_header(table, role, enough)
 
 
-def _role(heading: str, column: str | None) -> str | None:
-    if column and plain(heading) == plain(column):
-        return "chosen"
-    word = re.sub(r"[\W\d]", "", _folded(heading))
-    own = (role for role, words in _HEADINGS.items() if re.fullmatch(words, word))
-    return next(own, None) or role_of(heading)
+def _of_target(path: Path, header: Header, rows: Rows, target: str | None) -> Rows:
+    """Keep the pathogen's rows of a sheet that has a row for each PCR target."""
+    at = _target_column(header, rows)
+    if at is None:
+        if target:
+            raise WiltwatchError(f"{path} has no column headed `Target`. Leave out --target.")
+        return rows
+    names = {plain(text): text.strip() for _, row in rows for text in _at(row, [at]) if text}
+    wanted = [plain(target)] if target else [name for name in names if not is_host_gene(name)]
+    if names and (len(wanted) != 1 or wanted[0] not in names):
+        raise WiltwatchError(
+            f"{path} has results for {name_some(list(names.values()), 6):.200}. Name the "
+            "pathogen's target with --target."
+        )
+    return [(n, row) for n, row in rows if plain("".join(_at(row, [at]))) in ("", *wanted)]
 
 
-def _header(table: Sequence[Sequence[str]], column: str | None) -> int | None:
-    for number, cells in enumerate(table[:ROWS_ABOVE_HEADER]):
-        roles = {_role(cell, column) for cell in cells if cell}
-        placed = "id" in roles or {"longitude", "latitude"} <= roles or {"east", "north"} <= roles
-        if placed and roles & ({"chosen"} if column else {"lab", "result", "ct"}):
-            return number
+def _target_column(header: Header, rows: Rows) -> int | None:
+    """Find it by its heading, or else by a gene of the plant that takes turns with other names."""
+    roles = [column.role for column in header.columns]
+    if "target" in roles:
+        return roles.index("target")
+    for at in (at for at, role in enumerate(roles) if role in (None, "name")):
+        counts = Counter(text for _, row in rows for text in _at(row, [at]) if text.strip())
+        if 1 < len(counts) <= _MOST_TARGETS and any(map(is_host_gene, counts)):
+            return at
     return None
 
 
-def _result_columns(
-    path: Path, headings: list[str], cutoff: float | None, column: str | None
-) -> list[int]:
-    roles = [_role(heading, column) for heading in headings]
-    order = (
-        ("chosen", "lab", "result", "ct") if cutoff is None else ("chosen", "ct", "lab", "result")
-    )
-    role = next(role for role in order if role in roles)
-    places = [place for place, own in enumerate(roles) if own == role]
-    if cutoff is None and _role(headings[places[0]], None) == "ct":
+def _result_columns(path: Path, header: Header, cutoff: float | None) -> list[int]:
+    order = ("lab", "result", "ct") if cutoff is None else ("ct", "lab", "result")
+    role = next(role for role in ("chosen", *order) if role in header.roles)
+    places = [place for place, column in enumerate(header.columns) if column.role == role]
+    headings = [header.columns[place].text for place in places]
+    if cutoff is None and role_of(headings[0], _HEADINGS) == "ct":
         raise WiltwatchError(f"{path} has Ct values. Give the laboratory's cut-off, as in --ct 36.")
-    if len({re.sub(r"[\W\d]", "", plain(headings[place])) for place in places}) > 1:
+    genes = [*remarks_in(headings[0]), header.columns[places[0]].group]
+    several = len({re.sub(r"[\W\d]", "", plain(heading)) for heading in headings}) > 1
+    if several or (role != "chosen" and any(map(is_host_gene, genes))):
         raise WiltwatchError(  # one may be the plant's own gene, which is in every sample
-            f"{path} has results under {' and '.join(repr(headings[p]) for p in places):.200}. "
-            "Name the pathogen's with --result-column."
+            f"{path} has results under {' and '.join(map(repr, headings)):.200}. Name the "
+            "pathogen's with --result-column."
         )
     return places
 
 
-def _rows(
-    path: Path,
-    sheet: str,
-    table: list[list[str]],
-    header: int,
-    cutoff: float | None,
-    column: str | None,
+def _tests(
+    path: Path, sheet: str, header: Header, rows: Rows, places: list[int], cutoff: float | None
 ) -> Iterator[Test]:
-    roles = [_role(heading, column) for heading in table[header]]
-    places = _result_columns(path, table[header], cutoff, column)
-    said = {plain(text) for row in table[header + 1 :] for text in _at(row, places)}
+    said = {plain(text) for _, row in rows for text in _at(row, places)}
     minus = "negative" if "+" in said else "" if "negative" in map(_meaning, said - {"-"}) else None
-    for number, row in enumerate(table[header + 1 :], header + 2):
-        cells = {r: c for r, c in reversed([*zip(roles, row, strict=False)]) if not is_blank(c)}
+    for number, row in rows:
+        cells = header.by_role(row)
         place = f"{sheet}, row {number}" if sheet else f"row {number}"
-        axes = next(
-            (a for a in (("longitude", "latitude"), ("east", "north")) if set(a) <= cells.keys()),
-            None,
-        )
         label = plain(cells.get("id") or " ".join(row[:2]))
-        if row == table[header] or label in TOTALS or (not axes and _NOT_A_TREE.search(label)):
+        if not has_position(set(cells)) and _NOT_A_TREE.search(label):
             continue
         try:
             results = frozenset(_result(text, cutoff, minus) for text in _at(row, places)) - {""}
-            position = (
-                (read_coordinate(cells[axes[0]]), read_coordinate(cells[axes[1]])) if axes else None
-            )
+            position, on_grid = read_position(cells)
+            trees = {tree_key(text) for role, text in header.cells(row) if role == "id"} - {""}
+            if len(trees) > 1 and results and not position:
+                raise Unreadable("it has two different ids. Keep only the column of the trees' ids")
         except Unreadable as error:
             raise WiltwatchError(f"{path}, {place}: {error}.") from error
         if results or position:
-            yield Test(
-                place, tree_key(cells.get("id", "")), position, axes == ("east", "north"), results
-            )
+            yield Test(place, trees.pop() if len(trees) == 1 else "", position, on_grid, results)
 
 
 def _at(row: list[str], places: list[int]) -> list[str]:
@@ -159,8 +171,15 @@ def _at(row: list[str], places: list[int]) -> list[str]:
 
 
 def _meaning(text: str) -> str | None:
-    word = re.sub(r"^(hlb|clas|q?pcr)(-(?=.))?", "", _folded(text))
-    return next((result for result, words in _WORDS.items() if re.fullmatch(words, word)), None)
+    """Read a whole cell. A remark in brackets must be a Ct value, or say the same again."""
+    first, *remarks = (folded(part) for part in re.split(r"(?<=.)[()]", plain(text[:200])))
+    words = [re.sub(r"^(hlb|clas|q?pcr)(-(?=.))?", "", first.strip("("))]
+    words += [remark for remark in remarks if remark and not _PLAIN_REMARK.fullmatch(remark)]
+    meanings = {
+        next((result for result, known in _WORDS.items() if re.fullmatch(known, word)), None)
+        for word in words
+    }
+    return meanings.pop() if len(meanings) == 1 else None
 
 
 def _result(text: str, cutoff: float | None, minus: str | None) -> str:
@@ -171,7 +190,7 @@ def _result(text: str, cutoff: float | None, minus: str | None) -> str:
         return minus
     if is_blank(text):
         return ""
-    if cutoff is not None and _NO_SIGNAL.fullmatch(_folded(text)):
+    if cutoff is not None and _NO_SIGNAL.fullmatch(folded(text)):
         return "negative"
     if (meaning := _meaning(text)) is not None:
         return meaning

@@ -17,7 +17,10 @@ class LabResults:
     """The CRS of `x` and `y` columns."""
     within: float = 2.0
     """Metres that a position may be from its crown."""
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
+    """The encoding of a CSV file. By default it is detected."""
+    target: str | None = None
+    """The pathogen's name in a sheet that has a row for each PCR target."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Verdicts:
     unplaced: list[str]
 
     def warnings(self, guarded: bool) -> list[str]:
-        """`guarded` says that trees without an outline are kept out of the background."""
+        """Return what to tell the user. `guarded` says that untraced trees are unlabelled."""
         found = []
         if self.unplaced:
             found.append(

@@ -8,12 +8,17 @@ import numpy as np
 import shapely
 
 from wiltwatch.core.tables import write_csv
-from wiltwatch.field.areas import HECTARE, area_names
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.field.areas import area_names
 from wiltwatch.field.pack.map_files import kml_outline, write_layer
 from wiltwatch.field.pack.stops import PackCrs, render
 from wiltwatch.geo.crs import WGS84, reproject
+from wiltwatch.store.counts import HECTARE
 from wiltwatch.store.records import Areas, Trees
+from wiltwatch.store.survey import Survey
 
+BLOCKS, MAX_BLOCKS = 20, 10_000
+BLOCK_HECTARES, LEAST_BLOCK_HECTARES = 100.0, 1.0
 _GAP = 0.25
 """Of the largest block's side: patches farther apart than this are flown separately."""
 
@@ -35,6 +40,32 @@ class Block:
     """Their ids, with spaces between."""
 
 
+def export_blocks(
+    survey: Survey,
+    folder: Path,
+    count: int | None,
+    hectares: float | None,
+    grid: PackCrs,
+    layers: list[str],
+) -> tuple[list[Block], str]:
+    """Write the best blocks into a staged folder. Returns them, and a note on what they hold."""
+    count = BLOCKS if count is None else count
+    hectares = BLOCK_HECTARES if hectares is None else hectares
+    if not 1 <= count <= MAX_BLOCKS:
+        raise WiltwatchError(f"--blocks is {count}. Give from 1 to {MAX_BLOCKS:,}.")
+    if not LEAST_BLOCK_HECTARES <= hectares <= 1e6:
+        raise WiltwatchError(f"--block-hectares is {hectares:g}. Give from 1 to 1,000,000.")
+    listed, crs = survey.trees(), survey.settings.crs
+    patches = listed[listed.to_visit]
+    blocks, outlines = rank_blocks(patches, survey.areas(), crs, count, hectares)
+    write_blocks(folder, blocks, outlines, crs, grid, layers)
+    if not blocks:
+        return blocks, "No patch is listed, so there is no block."
+    held = sum(block.suspect_hectares for block in blocks)
+    whole = shapely.area(patches.outlines).sum() / HECTARE
+    return blocks, f"The blocks hold {held:,.1f} of the {whole:,.1f} suspect hectares."
+
+
 def rank_blocks(
     patches: Trees, areas: Areas, crs: str, count: int, hectares: float
 ) -> tuple[list[Block], np.ndarray]:
@@ -42,7 +73,7 @@ def rank_blocks(
     limit = hectares * HECTARE * 1.0001
     pieces, rows = _pieces(patches.outlines, limit)
     # What a person has vouched for is as sure as can be.
-    sure = np.isnan(patches.scores) | (patches.review == "accepted")
+    sure = np.isnan(patches.scores) | (patches.review == "accepted") | patches.confirmed
     sizes = shapely.area(pieces)
     weights = sizes * np.where(sure, 1, patches.scores)[rows]
     groups = sorted(_gather(pieces, weights, limit), key=lambda group: -weights[group[1]].sum())

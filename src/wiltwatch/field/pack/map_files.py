@@ -18,10 +18,10 @@ from wiltwatch.geo.vectors.files import reproject_shapes
 _DRIVERS = {".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
 
 
-def write_gpx(folder: Path, stem: str, stops: list[Stop], limit: int) -> None:
-    """Write files of at most `limit` waypoints."""
+def write_gpx(folder: Path, stem: str, stops: list[Stop], limit: int, pack: str) -> None:
+    """Write files of at most `limit` waypoints, each of which carries the code `pack`."""
     for name, part in in_parts(stops, limit, stem):
-        (folder / f"{name}.gpx").write_bytes(render("trees.gpx", name=name, stops=part))
+        (folder / f"{name}.gpx").write_bytes(render("trees.gpx", name=name, stops=part, pack=pack))
 
 
 def write_kmz(
@@ -63,6 +63,8 @@ def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: PackCrs) -> 
     }
     if any(share is not None for share in table["share"]):
         columns["share"] = np.array(table["share"], float)
+    if any(table["stage"]):
+        columns["stage"] = np.array(table["stage"], object)
     if any(table["tree_id"]):
         columns["tree_id"] = np.array(table["tree_id"], object)
     write_layer(path, shapely.points(table["x"], table["y"]), columns, crs, grid)

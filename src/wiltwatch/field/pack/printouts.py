@@ -14,7 +14,6 @@ import shapely
 from markupsafe import Markup
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.pack.old_printouts import SheetWriter  # noqa: F401
 from wiltwatch.field.pack.stops import PackCrs, Stop, in_parts
 from wiltwatch.field.sampling.sample import accuracy
 from wiltwatch.field.sampling.trust import cautions

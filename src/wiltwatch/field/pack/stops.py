@@ -53,7 +53,8 @@ class Stop(NamedTuple):
     share: float | None = None
     """How much of its crown is diseased, where a mask model judged whole crowns."""
     tree_id: str = ""
-    """The user's own."""
+    """The user's own id for the tree."""
+    stage: str = ""
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def plan_walks(
     shares = measures.get("share", np.full(len(trees), np.nan))
     own_ids = measures.get("tree_id", np.full(len(trees), "", object))
     lonlat, on_grid = reproject(centres, crs, WGS84), reproject(centres, crs, grid.wkt)
-    names, crowns = area_names(areas, centres), np.sqrt(shapely.area(trees.outlines)).round(1)
+    names, crowns = area_names(areas, centres), trees.crown_widths()
     walks = []
     for crew, rows in enumerate(share(centres, crews), 1):
         rows = rows[walking_order(centres[rows])]
@@ -124,6 +125,7 @@ def plan_walks(
             ["", *compass_points(steps[1:])],
             [None if math.isnan(part) else part for part in shares[rows].tolist()],
             own_ids[rows],
+            own.stage,
         )
         walks.append(list(map(Stop._make, zip(*columns, strict=True))))
     return walks

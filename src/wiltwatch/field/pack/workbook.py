@@ -13,10 +13,11 @@ from wiltwatch.field.areas import AreaCount
 from wiltwatch.field.pack.stops import PackCrs, Stop
 from wiltwatch.field.pack.zones import Zones
 from wiltwatch.sheets.vocabulary import CREW_RESULTS, both, say
-from wiltwatch.store.records import STATES
+from wiltwatch.store.records import STAGES, STATES
 
 _TO_FILL = ("result", "lab", "date", "note")
 _CHOICES = {"result": CREW_RESULTS, "lab": STATES["lab"]}
+_CHOOSE = "Choose from the list, and put remarks under note. 请从列表中选择，说明请写在备注栏。"
 _FORMATS = {
     "longitude": "0.0000000",
     "latitude": "0.0000000",
@@ -26,6 +27,8 @@ _FORMATS = {
     "crown (m)": "0.0",
     "hectares": "0.0000",
     "imaged": "0%",
+    "searched": "0%",
+    "not judged": "0%",
     "accuracy": "0%",
     "diseased share": "0%",
     "own label": "@",
@@ -34,7 +37,7 @@ _FORMATS = {
     "area": "@",
 }
 _WIDTHS = {"class": 20, "result": 18, "lab": 15, "note": 30, "area": 16, "so far": 42}
-_WIDTHS |= {"east": 26, "north": 26, "zones": 22, "patch": 12}
+_WIDTHS |= {"east": 26, "north": 26, "zones": 22, "patch": 12, "pack": 14, "stage": 14}
 
 
 def write_workbook(
@@ -42,16 +45,22 @@ def write_workbook(
     stops: list[Stop],
     shifted: list[Stop] | None,
     grid: PackCrs,
+    pack: str,
     counts: Sequence[AreaCount],
+    outside: int,
     zones: Sequence[Zones],
 ) -> None:
-    """Write the workbook. `shifted` are the same stops in GCJ-02, if that was asked for."""
+    """Write the workbook.
+
+    `shifted` are the same stops in GCJ-02, if that was asked for. `pack` is the survey's code,
+    which goes in every row so that it survives copying. `outside` counts the trees in no area.
+    """
     try:
         with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
-            _trees(book, stops, shifted, grid)
+            _trees(book, stops, shifted, grid, pack)
             _sheet(book, "extra", ["longitude", "latitude", "class", *_TO_FILL], [], blank=200)
             if counts:
-                _areas(book, counts)
+                _areas(book, counts, outside)
             if zones:
                 _zones(book, zones)
     except xlsxwriter.exceptions.XlsxFileError as error:
@@ -60,7 +69,9 @@ def write_workbook(
         ) from error
 
 
-def _trees(book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: PackCrs) -> None:
+def _trees(
+    book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: PackCrs, pack: str
+) -> None:
     header = ["id", "crew", "order", "class", "area", *_TO_FILL, "longitude", "latitude"]
     header += [f"east\n{grid.name}", f"north\n{grid.name}", "score", "crown (m)", "so far"]
     rows: Iterable[tuple[object, ...]] = (
@@ -68,6 +79,9 @@ def _trees(book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: PackC
          s.east, s.north, s.score, s.crown, ", ".join(map(both, s.so_far)))
         for s in stops
     )  # fmt: skip
+    if any(stop.stage for stop in stops):
+        header += ["stage"]
+        rows = ((*row, both(s.stage)) for row, s in zip(rows, stops, strict=True))
     if any(stop.share is not None for stop in stops):
         header += ["diseased share"]
         rows = ((*row, s.share) for row, s in zip(rows, stops, strict=True))
@@ -77,24 +91,36 @@ def _trees(book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: PackC
     if shifted:
         header += ["longitude\nGCJ-02", "latitude\nGCJ-02"]
         rows = ((*row, s.lon, s.lat) for row, s in zip(rows, shifted, strict=True))
-    _sheet(book, "list", header, rows)
+    _sheet(book, "list", [*header, "pack"], ((*row, pack) for row in rows))
 
 
-def _areas(book: Any, counts: Sequence[AreaCount]) -> None:
-    classes = sorted({name for count in counts for name in count.by_class})
-    header = ["area", "hectares", "imaged", "trees", *classes, "trees per imaged hectare"]
-    header += ["confirmed", "not found", "extra", "felled", "positive", "negative", "accuracy"]
-    rows, unknown = [], both("not flown")
-    for count in counts:
-        numbers = [count.trees, *(count.by_class.get(name, 0) for name in classes)]
-        tally = count.field
-        rows.append(
-            (count.name, count.hectares, count.imaged_share,
-             *([unknown] * len(numbers) if count.trees is None else numbers),
-             unknown if count.per_hectare is None else count.per_hectare,
-             tally.confirmed, tally.not_found, tally.extra, tally.felled,
-             tally.positive, tally.negative, tally.accuracy)
-        )  # fmt: skip
+def _areas(book: Any, counts: Sequence[AreaCount], outside: int) -> None:
+    def where_searched(figures: Iterable[float | None]) -> list[object]:
+        pairs = zip(counts, figures, strict=True)
+        return [both(c.why_unsearched) if None in (c.trees, f) else f for c, f in pairs]
+
+    columns: list[tuple[str, Sequence[object]]] = [
+        ("area", [count.name for count in counts]),
+        ("hectares", [count.hectares for count in counts]),
+        ("imaged", [count.imaged_share for count in counts]),
+    ]
+    if any(count.unjudged_share for count in counts):
+        columns[-1] = ("searched", columns[-1][1])
+        columns.append(("not judged", [count.unjudged_share for count in counts]))
+    columns.append(("trees", where_searched(count.trees for count in counts)))
+    for name in sorted({name for count in counts for name in count.by_class}):
+        columns.append((name, where_searched(count.by_class.get(name, 0) for count in counts)))
+    for stage in STAGES if any(count.by_stage for count in counts) else ():
+        columns.append((stage, where_searched(count.by_stage.get(stage, 0) for count in counts)))
+    columns.append(("trees per imaged hectare", where_searched(c.per_hectare for c in counts)))
+    if any(count.earlier_trees for count in counts):
+        columns.append(("earlier trees", [count.earlier_trees for count in counts]))
+    for name in ("confirmed", "not_found", "extra", "felled", "positive", "negative", "accuracy"):
+        columns.append((name.replace("_", " "), [getattr(count.field, name) for count in counts]))
+    header = [heading for heading, _ in columns]
+    rows = list(zip(*(cells for _, cells in columns), strict=True))
+    if outside:
+        rows.append((both("outside the areas"), *[None] * (header.index("trees") - 1), outside))
     _sheet(book, "areas", header, rows, width=17)
 
 
@@ -140,7 +166,9 @@ def _sheet(
     for column, heading in enumerate(header):
         if heading in _CHOICES and last:
             choices = [both(state) for state in _CHOICES[heading]]
-            rule = {"validate": "list", "source": choices, "show_error": False}
+            # A warning, since `import` also knows other words, such as the Chinese alone.
+            rule = {"validate": "list", "source": choices, "error_type": "warning"}
+            rule["error_message"] = _CHOOSE
             sheet.data_validation(1, column, last, column, rule)
     sheet.freeze_panes(1, 1)
     sheet.autofilter(0, 0, last, len(header) - 1)

@@ -8,8 +8,8 @@ import shapely
 from scipy.spatial import KDTree
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.field.areas import HECTARE
 from wiltwatch.geo.crs import WGS84, reproject
+from wiltwatch.store.counts import HECTARE
 
 MAX_RADIUS = 20_000
 _SIDES, _CROWD = 32, 30

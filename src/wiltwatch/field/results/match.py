@@ -1,4 +1,4 @@
-"""Which tree each returned row is about."""
+"""Find the tree that each returned row is about."""
 
 from dataclasses import dataclass, field
 
@@ -8,30 +8,45 @@ import shapely
 from scipy.spatial import KDTree
 
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.field.results.history import ImportHistory
 from wiltwatch.field.results.parse import CrewReport
 from wiltwatch.geo import gcj02
 from wiltwatch.geo.crs import WGS84
 from wiltwatch.geo.matching import pair_up
 from wiltwatch.store.records import Trees
+from wiltwatch.store.survey import Survey
 
 ID_REACH = 100.0
 """Metres between a row's position and the tree that it names, beyond which one of them is wrong."""
 EXTRA_REACH = 200.0
 """How far outside the imagery an extra tree may be."""
 SAME_SPOT = 0.5
-_TIE, _DETOUR = 1.0, 5.0
-_COPIED, _FAR = 0.1, 1e9
+_COPIED = 0.1
+"""A position this near to a tree's centre was copied from a list, and not measured."""
+_TIE, _DETOUR, _FAR = 1.0, 5.0, 1e9
 
 
 @dataclass(frozen=True)
 class Positions:
-    """How a file's coordinates are to be read."""
+    """How a file's ids and coordinates are to be read."""
 
     crs: str
     """The survey's."""
     within: float
     gcj02: bool
     grid: str | None
+    packs: frozenset[str]
+    """The codes of the surveys whose ids hold in this one."""
+    shift: tuple[float, float]
+    """Metres east and north from the earlier flight to this one, after a comparison."""
+
+    @classmethod
+    def of(cls, survey: Survey, within: float, gcj02: bool, grid: str | None) -> "Positions":
+        """Add to the user's options what the survey knows."""
+        changes = survey.settings.changes
+        packs = frozenset([survey.identity(), *(changes.follows if changes else ())])
+        shift = changes.shift_m if changes else (0.0, 0.0)
+        return cls(survey.settings.crs, within, gcj02, grid, packs, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,61 +60,146 @@ class Placed:
 
 
 def place(
-    reports: list[CrewReport], known: Trees, listed: Trees, ground: shapely.Geometry, how: Positions
+    reports: list[CrewReport],
+    known: Trees,
+    ground: shapely.Geometry,
+    history: ImportHistory,
+    how: Positions,
 ) -> Placed:
     """Go by id where there is one, and else by position. `known` includes unlisted trees."""
     points, otherwise = _points(reports, how, how.gcj02), _points(reports, how, not how.gcj02)
     placed = Placed(np.array([report.tree or 0 for report in reports], np.int64), points)
     has_id = np.array([report.tree is not None for report in reports], bool)
     extra = np.array([report.extra for report in reports], bool)
+    centres, listed_ids = known.centres(), known.ids[known.is_listed]
+    index = KDTree(centres[known.is_listed])
+    # Positions that were copied from a pack are in WGS 84, whatever the typed ones are in.
+    copied = otherwise if how.gcj02 else points
+    settled = _place_known_rows(placed, reports, copied, known, centres, history, how)
     exists = np.isin(placed.trees, known.ids)
     named = np.full_like(points, np.nan)
-    named[exists] = known[np.searchsorted(known.ids, placed.trees[exists])].centres()
-    index = KDTree(listed.centres())
+    named[exists] = centres[np.searchsorted(known.ids, placed.trees[exists])]
+    shapely.prepare(ground)
 
     def misses(at: np.ndarray) -> np.ndarray:
-        """Metres from each position to what it should mark."""
+        """Return the metres from each position to what it should mark."""
         metres, seen = np.hypot(*(at - named).T), np.isfinite(at[:, 0])
         metres[seen & ~has_id] = index.query(at[seen & ~has_id])[0]
-        metres[extra] = shapely.distance(ground, shapely.points(at[extra]))
+        metres[seen & extra] = 0
+        outside = seen & extra & ~shapely.intersects_xy(ground, at)
+        metres[outside] = shapely.distance(ground, shapely.points(at[outside]))
         return metres
 
     miss, other_miss = misses(points), misses(otherwise)
     # A crew may number its extra trees 1, 2, 3: such an id is no tree's, unless it stands there.
-    extra &= ~(np.hypot(*(points - named).T) <= how.within)
+    extra &= ~settled & ~(np.hypot(*(points - named).T) <= how.within)
     has_id &= ~extra
     placed.trees[extra] = 0
-    # Positions that were only copied from the crew pack say nothing about those that were typed.
-    measured = ~extra & ~(has_id & ((other_miss if how.gcj02 else miss) < _COPIED))
+    measured = ~settled & ~extra & ~(has_id & (np.hypot(*(copied - named).T) < _COPIED))
     shifted = _wrong_system(miss[measured], other_miss[measured], how.within)
     hint = "leave out --gcj02" if how.gcj02 else "add --gcj02"
     cause = "WGS 84" if how.gcj02 else "GCJ-02, which Chinese phone maps give"
-    advice = f"the positions fit the trees if they are {cause}. If they are, {hint}"
-    for row, report in enumerate(reports):
+    rivals = _rivals(placed.trees, points, named, listed_ids, index, how)
+    for row in np.flatnonzero(~settled).tolist():
+        report, problem = reports[row], ""
         if has_id[row] and not exists[row]:
-            placed.problems[row] = f"the survey has no tree {report.tree}. Correct the id"
+            problem = f"the survey has no tree {report.tree}. Correct the id"
         elif has_id[row]:
-            if min(miss[row], other_miss[row]) > max(ID_REACH, how.within):
-                placed.problems[row] = (
-                    f"tree {report.tree} is {miss[row]:,.0f} m from this position. Correct one of "
-                    "them, or check that the list came from this survey"
+            apart = min(miss[row], other_miss[row])
+            rival = rivals[row] if not report.pack and apart == miss[row] else 0
+            if rival or apart > max(ID_REACH, how.within):
+                beside = f", which is at tree {rival}" if rival else ""
+                problem = (
+                    f"tree {report.tree} is {miss[row]:,.0f} m from this position{beside}. Correct "
+                    "one of them, or check that the list came from this survey"
                 )
         elif np.isnan(miss[row]):
-            placed.problems[row] = "name the grid of its east and north with --grid, or add an id"
+            problem = "name the grid of its east and north with --grid, or add an id"
         elif shifted and not report.on_grid:
-            placed.problems[row] = advice
+            problem = f"the positions fit the trees if they are {cause}. If they are, {hint}"
         elif miss[row] > (reach := EXTRA_REACH if extra[row] else how.within):
-            what = "the imagery" if extra[row] else "the nearest listed tree"
-            cure = "Check the position" + ", add an id, or write extra" * (not extra[row])
+            what, cure = "the nearest listed tree", "Check the position, add an id, or write extra"
+            if extra[row]:
+                what, cure = "the imagery", "Check the position"
             if other_miss[row] <= reach:
                 cure = f"The likely cause is a position in {cause}: {hint}"
-            placed.problems[row] = f"{what} is {min(miss[row], _FAR):,.0f} m away. {cure}"
+            problem = f"{what} is {min(miss[row], _FAR):,.0f} m away. {cure}"
+        if problem:
+            placed.problems[row] = problem
     if shifted and has_id.all():
         placed.notes.append(f"The rows were placed by id. Their positions seem to be {cause}.")
-    open_rows = ~has_id & ~np.isin(np.arange(len(reports)), list(placed.problems))
-    _by_position(placed, np.flatnonzero(open_rows & ~extra), listed, index, how.within)
-    _already_added(placed, np.flatnonzero(open_rows & extra), listed, index)
+    open_rows = ~settled & ~has_id & ~np.isin(np.arange(len(reports)), list(placed.problems))
+    _by_position(placed, np.flatnonzero(open_rows & ~extra), listed_ids, index, how.within)
+    for shift in (how.shift, (0, 0)):
+        _already_added(placed, np.flatnonzero(open_rows & extra), listed_ids, index, shift)
     return placed
+
+
+def _place_known_rows(
+    placed: Placed,
+    reports: list[CrewReport],
+    copied: np.ndarray,
+    known: Trees,
+    centres: np.ndarray,
+    history: ImportHistory,
+    how: Positions,
+) -> np.ndarray:
+    """Place the rows of another survey's pack, and those placed before. Returns which they are.
+
+    Another survey's id means nothing here. Its position does, if a tree here is centred on it, as
+    it is in a comparison that took its positions from that survey.
+    """
+    settled, ids = np.zeros(len(reports), bool), set(known.ids.tolist())
+    foreign = [
+        row
+        for row, report in enumerate(reports)
+        if report.pack and report.pack not in how.packs and not report.extra
+    ]
+    if foreign:
+        settled[foreign] = True
+        apart, nearest = KDTree(centres).query(np.nan_to_num(copied[foreign], nan=_FAR))
+        for row, metres, at in zip(foreign, apart.tolist(), nearest.tolist(), strict=True):
+            if metres < _COPIED:
+                placed.trees[row] = known.ids[at]
+            else:
+                placed.problems[row] = (
+                    "it is from the pack of another survey, whose ids differ. Import it into the "
+                    "survey that the pack was exported from"
+                )
+        placed.notes.append(
+            "The pack is from a survey with other ids, so its rows were placed by their positions."
+        )
+    for row, report in enumerate(reports):
+        earlier = history.tree_at(report) if report.tree is None or report.extra else 0
+        if earlier and (earlier in ids or history.holds(earlier, report)):
+            placed.trees[row], settled[row] = earlier, True
+        elif report.tree and report.tree not in ids and history.holds(report.tree, report):
+            settled[row] = not report.extra  # a felled tree that has since left the list
+    return settled
+
+
+def _rivals(
+    trees: np.ndarray,
+    points: np.ndarray,
+    named: np.ndarray,
+    listed_ids: np.ndarray,
+    index: KDTree,
+    how: Positions,
+) -> np.ndarray:
+    """Return the other tree that a row's position marks in place of the named one, or 0."""
+    rivals = np.zeros(len(trees), np.int64)
+    rows = np.flatnonzero(np.isfinite(points - named).all(axis=1))
+    if not (len(rows) and index.n):
+        return rivals
+    apart, nearest = index.query(points[rows])
+    offsets = points[rows] - named[rows]
+    own = np.minimum(np.hypot(*offsets.T), np.hypot(*(offsets + how.shift).T))
+    marks = ((apart < _COPIED) & (own > 2 * SAME_SPOT)) | (
+        (apart < how.within) & (own > how.within)
+    )
+    marks &= listed_ids[nearest] != trees[rows]
+    rivals[rows[marks]] = listed_ids[nearest[marks]]
+    return rivals
 
 
 def _points(reports: list[CrewReport], how: Positions, shifted: bool) -> np.ndarray:
@@ -129,7 +229,7 @@ def _wrong_system(miss: np.ndarray, other_miss: np.ndarray, within: float) -> bo
 
 
 def _by_position(
-    placed: Placed, rows: np.ndarray, listed: Trees, index: KDTree, within: float
+    placed: Placed, rows: np.ndarray, listed_ids: np.ndarray, index: KDTree, within: float
 ) -> None:
     """Give different positions different trees, and refuse to choose between equals."""
     if not len(rows):
@@ -141,21 +241,27 @@ def _by_position(
     for row, spot in zip(rows.tolist(), spot_of.ravel().tolist(), strict=True):
         if (partner := partners[spot]) < 0:
             placed.problems[row] = (
-                f"another row is nearer to tree {listed.ids[nearest[spot, 0]]}. Add the id if "
+                f"another row is nearer to tree {listed_ids[nearest[spot, 0]]}. Add the id if "
                 "both are about that tree, or write extra"
             )
             continue
         own = np.hypot(*(spots[spot] - index.data[partner]))
         rivals = [other for other in nearest[spot, apart[spot] < own + _TIE] if other not in taken]
-        placed.trees[row] = listed.ids[partner]
+        placed.trees[row] = listed_ids[partner]
         if rivals and own > SAME_SPOT:
             placed.problems[row] = (
-                f"trees {listed.ids[partner]} and {listed.ids[rivals[0]]} are equally near. Add "
+                f"trees {listed_ids[partner]} and {listed_ids[rivals[0]]} are equally near. Add "
                 "the id"
             )
 
 
-def _already_added(placed: Placed, rows: np.ndarray, listed: Trees, index: KDTree) -> None:
+def _already_added(
+    placed: Placed,
+    rows: np.ndarray,
+    listed_ids: np.ndarray,
+    index: KDTree,
+    shift: tuple[float, float],
+) -> None:
     """An extra tree on the very spot of a listed one came with an earlier import."""
-    apart, nearest = index.query(placed.points[rows])
-    placed.trees[rows[apart <= SAME_SPOT]] = listed.ids[nearest[apart <= SAME_SPOT]]
+    apart, nearest = index.query(placed.points[rows] + shift)
+    placed.trees[rows[apart <= SAME_SPOT]] = listed_ids[nearest[apart <= SAME_SPOT]]

@@ -1,21 +1,45 @@
-"""One returned row understood: which tree, where, and what was found."""
+"""What one returned row says: which tree, where, when, and what was found."""
 
+import re
 from dataclasses import dataclass
 
 from wiltwatch.field.results.read import ResultRow
-from wiltwatch.sheets.cells import (
-    Unreadable,
-    is_blank,
-    read_coordinate,
-    read_date,
-    read_id,
+from wiltwatch.sheets.cells import Unreadable, plain, read_date, read_id, read_position
+from wiltwatch.sheets.results import (
+    NO_RESULT,
+    WORDS,
+    is_host_gene,
     read_result,
     results_in,
+    tick_date,
 )
+from wiltwatch.sheets.vocabulary import CHINESE
 from wiltwatch.store.records import STATES
 
-STEPS = ("not found", "found", "sampled", "felled")
-"""Each of these field states overtakes those before it."""
+STEPS = ("found", "sampled", "felled")
+"""A tree may pass through all of these, so they do not contradict each other."""
+_CERTAIN_NOTES = {
+    word: state
+    for state in (*STEPS, "not found", *STATES["lab"])
+    for word in (state, CHINESE[state])
+}
+"""A note that is just one of these words is a result in the wrong column."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One field or laboratory result."""
+
+    kind: str
+    state: str
+    date: str
+    """ISO if the sheet's date is clear, or else as it was typed. It may be empty."""
+    note: str
+
+    @property
+    def dated(self) -> bool:
+        """Whether it has a date that can mean only one day."""
+        return read_date(self.date) is not None
 
 
 @dataclass(frozen=True)
@@ -28,30 +52,29 @@ class CrewReport:
     on_grid: bool
     """The position is east and north, not longitude and latitude."""
     extra: bool
-    field: str
-    lab: str
-    class_name: str
-    date: str | None
-    details: dict[str, str]
+    statements: tuple[Statement, ...]
+    class_name: str = ""
+    pack: str = ""
+    """The code of the crew pack that the row came from, if it still has it."""
 
 
 def understand(row: ResultRow, default: frozenset[str]) -> CrewReport | None:
-    """Return nothing for a row without a result. `default` is the result of such rows."""
-    if not (row.results or default or row.extra or row.cells.keys() & {"id", "note"}):
-        return None
-    cells = {role: text for role, text in row.cells.items() if not is_blank(text)}
-    label = cells.get("id") or cells.get("waypoint", "")
-    tree = read_id(label)
+    """Return None for a row without a result. `default` is the result of rows that state none."""
+    cells = dict(reversed(row.cells))
+    label = cells.get("id") or cells.get("name", "")
     states = {state for role, text in row.results for state in read_result(text, role)}
-    if not states and not (typed := results_in(cells.get("note", "")))[1]:
-        states |= typed[0]  # a result in the wrong column
-    if tree is None and (row.extra or "extra" in results_in(label.rstrip("0123456789"))[0]):
-        states.add("extra")
+    if not states and (state := _CERTAIN_NOTES.get(plain(cells.get("note", "")))):
+        states.add(state)
     if not states - {"extra"} and (label or cells.keys() & {"longitude", "east"}):
         states |= default
-    if not states:
+    states.discard(NO_RESULT)
+    tree = read_id(label)
+    if tree is None and (row.extra or results_in(label.rstrip("0123456789")) == {"extra"}):
+        states.add("extra")
+    if not states or (states == {"extra"} and not (row.cells or row.results)):
         return None
-    position, on_grid = _position(cells)
+    _refuse_doubt(row, cells)
+    position, on_grid = read_position(cells)
     if position and "id" not in cells and label.isdigit():
         tree = None  # a receiver's own number for the waypoint
     extra = "extra" in states
@@ -63,44 +86,50 @@ def understand(row: ResultRow, default: frozenset[str]) -> CrewReport | None:
             if label
             else "it has neither an id nor a position. Add one"
         )
-    field, lab = _states(states)
-    date = read_date(cells.get("date", ""))
-    remarks = [text for role, text in row.results if role in ("result", "lab")]
-    remarks = [text for text in remarks if results_in(text)[1]]
-    details = {
-        "date": date or cells.get("date", ""),
-        "note": "; ".join(filter(None, [*remarks, cells.get("note", "")])),
-    }
-    return CrewReport(
-        row.place,
-        tree,
-        position,
-        on_grid,
-        extra,
-        field or ("found" if extra else ""),
-        lab,
-        cells.get("class", ""),
-        date,
-        {key: text for key, text in details.items() if text},
-    )
+    statements = tuple(_statement(state, row, cells) for state in _final_states(states))
+    name, pack = cells.get("class", ""), plain(cells.get("pack", "")).upper()
+    return CrewReport(row.place, tree, position, on_grid, extra, statements, name, pack)
 
 
-def _position(cells: dict[str, str]) -> tuple[tuple[float, float] | None, bool]:
-    if "longitude" in cells and "latitude" in cells:
-        lon, lat = read_coordinate(cells["longitude"]), read_coordinate(cells["latitude"])
-        if abs(lon) > 180 or abs(lat) > 90:
-            raise Unreadable(
-                f"{lon:.8g}, {lat:.8g} is not a longitude and latitude. See if they are swapped"
-            )
-        return (lon, lat), False
-    if "east" in cells and "north" in cells:
-        return (read_coordinate(cells["east"]), read_coordinate(cells["north"])), True
-    return None, False
+def _refuse_doubt(row: ResultRow, cells: dict[str, str]) -> None:
+    """Refuse a row in which another cell may change what the id, the date or the result means."""
+    if row.overflow:
+        raise Unreadable(
+            f"{row.overflow!r:.40} follows the result, under no heading. Head its column `note`"
+        )
+    if is_host_gene(cells.get("target", "")):
+        raise Unreadable(f"{cells['target']} is a gene of the plant itself. Remove the row")
+    names = [text for role, text in row.cells if role == "id" and re.search(r"\d", text)]
+    if len(names) == 1 and names[0].isdigit() and "pack" not in cells:
+        waypoints = [text for role, text in row.cells if role == "name" and not text.isdigit()]
+        names += [text for text in (*waypoints, *row.other_names) if read_id(text) is not None]
+    if len({read_id(text) or plain(text) for text in names}) > 1:
+        raise Unreadable(
+            f"the tree may be {names[0]!r:.20} or {names[-1]!r:.20}. Keep only the column of the "
+            "survey's ids, and head it `id`"
+        )
+    dates = {read_date(text) for role, text in row.cells if role == "date"} - {None}
+    if len(dates) > 1:
+        raise Unreadable("it has two dates. Head only the result's column `date`")
 
 
-def _states(states: set[str]) -> tuple[str, str]:
+def _final_states(states: set[str]) -> list[str]:
+    """Return a row's one field state and one laboratory state, of those that it has."""
     lab = [state for state in STATES["lab"] if state in states]
-    if len(lab) > 1 or (states & {"not found"} and len(states) > 1):
+    field = [state for state in (*STEPS, "still standing", "not found") if state in states]
+    if len(lab) > 1 or ("not found" in states and len(states) > 1):
         raise Unreadable(f"it says {' and '.join(sorted(states))}. Keep what is true")
-    field = [state for state in (*STEPS, "still standing") if state in states]
-    return field[-1] if field else "", lab[0] if lab else ""
+    if "extra" in states and not field:
+        field = ["found"]
+    return [*field[-1:], *lab]
+
+
+def _statement(state: str, row: ResultRow, cells: dict[str, str]) -> Statement:
+    kind = "lab" if state in STATES["lab"] else "field"
+    typed = [text for role, text in row.results if role == state and role not in WORDS]
+    typed = [text for text in typed if tick_date(text)]
+    if kind == "lab":
+        typed += [text for role, text in row.cells if role == "lab date"]
+    typed = typed or [text for role, text in row.cells if role == "date"]
+    date = next(filter(None, map(read_date, typed)), typed[0] if typed else "")
+    return Statement(kind, state, date, cells.get("note", ""))

@@ -1,133 +1,128 @@
-"""Placed rows turned into a survey's events."""
+"""Turn placed rows into a survey's events."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import shapely
 
+from wiltwatch.field.results.history import ImportHistory, Origin, Said
 from wiltwatch.field.results.match import Placed
 from wiltwatch.field.results.parse import STEPS, CrewReport
 from wiltwatch.sheets.vocabulary import CHINESE
 from wiltwatch.store.records import Event, Trees
 from wiltwatch.store.survey import Survey
-from wiltwatch.store.trees import standing
 
 DEFAULT_CROWN = 4.0
-"""Metres across an extra tree, in a survey with no other to go by."""
+"""The width in metres of an extra tree, in a survey that has no other tree."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a file changes."""
+class SheetEvents:
+    """What a sheet says, and what must be stored of it."""
 
-    events: list[Event] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    """Of each state given, and of `extra` trees."""
-    repeated: list[int] = field(default_factory=list)
-    overtaken: list[int] = field(default_factory=list)
-    rejected: list[int] = field(default_factory=list)
-    """Ids of trees whose result is already there, is behind one that is, or that are rejected."""
+    said: list[Said]
+    repeated: set[Said]
+    """Those results that an earlier import gave."""
+    events: list[Event]
 
 
 def to_events(
-    survey: Survey, known: Trees, reports: list[CrewReport], placed: Placed, file: str
-) -> Outcome:
-    """Contradictions between rows are added to `placed.problems`."""
-    outcome, groups = Outcome(), dict[object, list[int]]()
-    for row, tree in enumerate(placed.trees.tolist()):
-        if row not in placed.problems:
-            groups.setdefault(tree or tuple(placed.points[row].round(1)), []).append(row)
-    history = {(e.tree, e.kind, e.state, *_said(e.details)) for e in standing(survey.events())}
-    last, classes = survey.last_id(), _class_words(survey, known)
-    crown = np.median(np.sqrt(shapely.area(known.outlines))) if len(known) else DEFAULT_CROWN
-    for key, rows in groups.items():
-        at = int(np.searchsorted(known.ids, key)) if isinstance(key, int) else None
-        if at is None:
-            last += 1
-        tree = last if at is None else int(known.ids[at])
-        for kind in ("field", "lab"):
-            if (report := _settle(kind, rows, reports, placed)) is None:
-                continue
-            state = getattr(report, kind)
-            event = Event(kind, tree, state, details={"file": file, **report.details})
-            now = "" if at is None else getattr(known, kind)[at]
-            seen = (tree, kind, state, *_said(report.details)) in history
-            if at is None and kind == "field":
-                point = placed.points[rows[0]]
-                event = replace(
-                    event,
-                    class_name=classes.get(report.class_name.casefold(), classes[""]),
-                    outline=shapely.box(*(point - crown / 2), *(point + crown / 2)),
-                    details={**event.details, "extra": True},
-                )
-                outcome.counts["extra"] += 1
-            elif now == state and (seen or not report.details):
-                outcome.repeated.append(tree)
-                continue
-            elif _is_behind(state, now) or (seen and report.date):
-                outcome.overtaken.append(tree)
-                continue
-            outcome.events.append(event)
-            outcome.counts[state] += 1
-            if at is not None and known.review[at] == "rejected":
-                outcome.rejected.append(tree)
-            if (
-                at is not None
-                and known.change[at] == "gone"
-                and state in ("found", "still standing")
-            ):
-                outcome.events.append(Event("change", tree, "unchanged", details={"file": file}))
-    return outcome
+    survey: Survey,
+    known: Trees,
+    history: ImportHistory,
+    reports: list[CrewReport],
+    placed: Placed,
+    origin: Origin,
+) -> SheetEvents:
+    """Give each result of the placed rows an event. Rows in doubt go to `placed.problems`."""
+    trees, rows = _number_extras(placed, survey.last_id()), dict[Said, int]()
+    for row, tree in trees.items():
+        for statement in reports[row].statements:
+            rows.setdefault((tree, statement), row)
+    sheet = set(rows)
+    packs = {report.pack for report in reports} - {""}
+    repeated = history.repeated(sheet, packs)
+    _refuse_contradictions(rows, reports, placed)
+    unclear = [said for said in sheet - repeated if said[1].date and not said[1].dated]
+    for said in history.conflicts(unclear):
+        placed.problems[rows[said]] = (
+            f"tree {said[0]} has another result, and {said[1].date!r:.30} does not say which came "
+            "first. Write the date as 2027-03-14"
+        )
+    stored = history.needs_no_record(repeated, sheet, origin)
+    classes, crown = class_words(survey, known), _usual_crown(known)
+    crews_own = dict(zip(known.ids[known.extra].tolist(), np.flatnonzero(known.extra), strict=True))
+    events, last_id, present = [], survey.last_id(), set(known.ids.tolist())
+    for (tree, statement), row in rows.items():
+        has_left = tree <= last_id and tree not in present
+        if (tree, statement) in stored or has_left:
+            continue
+        report = reports[row]
+        details: dict[str, Any] = {
+            "date": statement.date,
+            "note": statement.note,
+            "pack": report.pack or min(packs, default=""),  # the sheet of extra trees has none
+            "position": None if report.tree and not report.extra else report.position,
+            "repeat": (tree, statement) in repeated,
+        }
+        details = origin.details() | {key: value for key, value in details.items() if value}
+        event = Event(statement.kind, tree, statement.state, details=details)
+        if not placed.trees[row]:
+            point = placed.points[row]
+            outline = shapely.box(*(point - crown / 2), *(point + crown / 2))
+            event = _adding(event, classes.get(report.class_name.casefold(), classes[""]), outline)
+        elif report.extra and tree in crews_own:  # it must stay if the first import is undone
+            event = _adding(event, known.classes[crews_own[tree]], known.outlines[crews_own[tree]])
+        events.append(event)
+    return SheetEvents(list(rows), repeated, events)
 
 
-def batches_from(survey: Survey, file: str) -> list[int]:
-    """Return the batches that imports of a file of this name recorded, and that still stand."""
-    events = standing(survey.events())
-    return sorted({e.batch for e in events if e.batch and e.details.get("file") == file})
-
-
-def _settle(
-    kind: str, rows: list[int], reports: list[CrewReport], placed: Placed
-) -> CrewReport | None:
-    """Return the row that has the last word on one tree."""
-    rows = [row for row in rows if getattr(reports[row], kind)]
-    if not rows:
-        return None
-    if all(reports[row].date for row in rows) and not all(
-        getattr(reports[row], kind) in STEPS[1:] for row in rows
-    ):
-        latest = max(reports[row].date or "" for row in rows)
-        felled = [row for row in rows if getattr(reports[row], kind) == "felled"]
-        rows = [row for row in rows if reports[row].date == latest]
-        if felled and all(reports[row].field == "not found" for row in rows):
-            rows = felled  # a felled tree is, of course, not found
-    states = {getattr(reports[row], kind) for row in rows}
-    if len(states) == 1:
-        return reports[rows[-1]]
-    if states <= set(STEPS[1:]):
-        return max((reports[row] for row in rows), key=lambda report: STEPS.index(report.field))
-    placed.problems[rows[-1]] = (
-        f"the same tree is {' and '.join(sorted(states))} here and in {reports[rows[0]].place}. "
-        "Remove the wrong row, or date each as 2027-03-14"
-    )
-    return None
-
-
-def _is_behind(state: str, now: str) -> bool:
-    """An older sheet must not bring a felled tree back. `not found` may correct `found`."""
-    if state not in STEPS or now not in STEPS[2:]:
-        return False
-    return STEPS.index(state) < STEPS.index(now) and (state, now) != ("not found", "sampled")
-
-
-def _said(details: dict[str, str]) -> tuple[str | None, str | None]:
-    return details.get("date"), details.get("note")
-
-
-def _class_words(survey: Survey, known: Trees) -> dict[str, str]:
-    """Map what may be typed to a class; no text, to the commonest."""
-    counts = Counter([*known.classes, *survey.settings["classes"]]).most_common()
-    names = [name for name, _ in counts if name not in survey.settings["look_alikes"]] or ["tree"]
+def class_words(survey: Survey, known: Trees) -> dict[str, str]:
+    """Map what may be typed to a class, and empty text to the commonest class."""
+    counts = Counter([*known.classes, *survey.settings.classes]).most_common()
+    names = [name for name, _ in counts if name not in survey.settings.look_alikes] or ["tree"]
     words = {word.casefold(): name for name in names for word in (name, CHINESE.get(name, name))}
     return {**words, "": names[0]}
+
+
+def _usual_crown(known: Trees) -> float:
+    return float(np.median(np.sqrt(shapely.area(known.outlines)))) if len(known) else DEFAULT_CROWN
+
+
+def _adding(event: Event, class_name: str, outline: shapely.Geometry) -> Event:
+    details = event.details | {"extra": True}
+    return replace(event, class_name=class_name, outline=outline, details=details)
+
+
+def _number_extras(placed: Placed, last_id: int) -> dict[int, int]:
+    """Return the tree of each placed row. Extra trees on one spot share the next unused id."""
+    trees, spots = {}, dict[tuple[float, ...], int]()
+    for row, tree in enumerate(placed.trees.tolist()):
+        if row in placed.problems:
+            continue
+        if not tree:
+            tree = spots.setdefault(tuple(placed.points[row].round(1)), last_id + len(spots) + 1)
+        trees[row] = tree
+    return trees
+
+
+def _refuse_contradictions(
+    rows: dict[Said, int], reports: list[CrewReport], placed: Placed
+) -> None:
+    """Rows that disagree about one tree need dates that differ."""
+    earlier: dict[tuple[int, str], dict[tuple[str, str], int]] = {}
+    for (tree, statement), row in rows.items():
+        days = earlier.setdefault((tree, statement.kind), {})
+        day = statement.date if statement.dated else ""
+        for (state, other_day), other_row in days.items():
+            agree = state == statement.state or {state, statement.state} <= set(STEPS)
+            if not agree and (day == other_day or not (day and other_day)):
+                placed.problems[row] = (
+                    f"the same tree is {' and '.join(sorted((state, statement.state)))} here and "
+                    f"in {reports[other_row].place}. Remove the wrong row, or date each as "
+                    "2027-03-14"
+                )
+                break
+        days.setdefault((statement.state, day), row)

@@ -11,28 +11,26 @@ import dateutil.parser
 import numpy as np
 from rasterio.crs import CRS
 
-from wiltwatch.core.tables import ROWS_ABOVE_HEADER, SEPARATORS, TEXTS, WORKBOOKS, read_tables
+from wiltwatch.core.tables import SEPARATORS, TEXTS, WORKBOOKS, Table, read_tables
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84, reproject
 from wiltwatch.imagery.video.route import Route
 from wiltwatch.sheets.cells import Unreadable, is_blank, plain, read_coordinate, read_date
+from wiltwatch.sheets.headings import DEGREES, Header, find_header, role_of
 
 _HEADINGS = {
-    "seconds": "second|sec|secs|elapsed|elapsedtime|videotime|秒",
-    "time": "t|timestamp|stamp|datetime|clock|utc|时间|时刻|时间戳",
-    "date": "day|日期",
-    "lon": "longitude|long|lng|经度",
-    "lat": "latitude|纬度",
-    "x": "east|easting|posx|positionx|横坐标",
-    "y": "north|northing|posy|positiony|纵坐标",
-    "place": "row|rowname|rowid|lane|aisle|bay|bed|location|行|行号|垄|垄号|位置",
-    "height": "relalt|relativealtitude|相对高度",
-    "yaw": "gimbalyaw",
-    "pitch": "gimbalpitch",
-    "roll": "gimbalroll",
+    "seconds": "seconds?|secs?|elapsed|elapsedtime|videotime|秒",
+    "time": "time|t|timestamp|stamp|datetime|clock|utc|时间|时刻|时间戳",
+    "place": "place|row|rowname|rowid|lane|aisle|bay|bed|location|行|行号|垄|垄号|位置",
+    "height": "height|relalt|relativealtitude|相对高度",
+    "yaw": "(gimbal)?yaw",
+    "pitch": "(gimbal)?pitch",
+    "roll": "(gimbal)?roll",
     "focal_length": "focallength",
 }
-_ROLES = {word: role for role, words in _HEADINGS.items() for word in (role, *words.split("|"))}
+_COLUMNS = {"longitude": "lon", "latitude": "lat", "east": "x", "north": "y", "date": "date"}
+_COLUMNS |= {role: role for role in _HEADINGS}
+"""The name in a `Route` of each role that a log may have."""
 _UNITS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "cm": 0.01, "mm": 1e-3, "ft": 0.3048}
 _UNIT = re.compile(rf"[ _(\[]+({'|'.join(_UNITS)}|s|m|deg|utc|°|米|秒)[)\] ]*$")
 
@@ -44,36 +42,33 @@ _CLOCK = re.compile(
 _DAY, _EPOCH = 86_400, 10**9
 
 
-def read_log(path: Path, start: str | float | None, crs: str | None, encoding: str) -> Route:
+def read_log(path: Path, start: str | float | None, crs: str | None, encoding: str | None) -> Route:
     """Read a log. With `crs`, its x and y are on that map.
 
     `start` is the time on its clock at which the video starts: a text, or seconds since 1970 for
     a live source, whose log is still being written.
     """
     growing = isinstance(start, float)
-    roles, table = _table(path, encoding, growing)
-    clock = "seconds" if "seconds" in roles else "time"
-    numeric = [role for role in roles if role not in ("seconds", "time", "date", "place")]
-    rows = {
-        number: {role: "".join(cells[at : at + 1]).strip() for role, (at, _) in roles.items()}
-        for number, cells in table
-    }
-    rows = {
-        number: row
-        for number, row in rows.items()
-        if not all(is_blank(row.get(role, "")) for role in (*numeric, "place"))
-    }
+    header, table = _table(path, encoding, growing)
+    units = {_COLUMNS[c.role]: _unit(c.text, c.role) for c in reversed(header.columns) if c.role}
+    clock = "seconds" if "seconds" in units else "time"
+    numeric = [name for name in reversed(units) if name not in ("seconds", "time", "date", "place")]
+    rows = {}
+    for number, cells in header.body(table):
+        filled = {_COLUMNS[role]: text for role, text in header.by_role(cells).items()}
+        if filled.keys() & {*numeric, "place"}:
+            rows[number] = dict.fromkeys(units, "") | filled
     if not rows and not growing:
         raise WiltwatchError(f"{path} has no row with a time and a position. Check the log.")
     mark = decimal_mark(row[role] for row in rows.values() for role in (clock, *numeric))
     values = np.empty((len(rows), len(numeric)))
     for at, (number, row) in enumerate(rows.items()):
         try:
-            values[at] = [read_number(row[role], mark) * roles[role][1] for role in numeric]
+            values[at] = [read_number(row[role], mark) * units[role] for role in numeric]
         except Unreadable as error:
             raise WiltwatchError(f"{path}, row {number}: {error}.") from error
     moments = {number: (row.get("date", ""), row[clock]) for number, row in rows.items()}
-    times, notes = video_times(path, moments, mark, roles[clock][1], start, clock == "seconds")
+    times, notes = video_times(path, moments, mark, units[clock], start, clock == "seconds")
     order = np.argsort(times, kind="stable")
     columns = dict(zip(numeric, values[order].T, strict=True))
     _settle_positions(path, columns, crs)
@@ -82,36 +77,39 @@ def read_log(path: Path, start: str | float | None, crs: str | None, encoding: s
     return Route(times[order], columns, places=places, notes=notes)
 
 
-def _table(path: Path, encoding: str, growing: bool) -> tuple[dict[str, tuple[int, float]], list]:
-    """Return the column and unit of each role, and the numbered rows below the headings."""
+def _table(path: Path, encoding: str | None, growing: bool) -> tuple[Header, Table]:
+    """Return the first sheet that has a log's headings."""
     if not path.is_file() or path.suffix.lower() not in (*WORKBOOKS, *TEXTS, ".log"):
         raise WiltwatchError(f"{path} is not a log. Give a CSV, xlsx or DJI .SRT file.")
-    tables = read_tables(path, _header, encoding, separators=f"{SEPARATORS} ", growing=growing)
+    tables = read_tables(
+        path, _header, encoding, option="--encoding", separators=f"{SEPARATORS} ", growing=growing
+    )
     for _, table in tables:
         if header := _header(table):
-            at, roles = header
-            return roles, [
-                (n, row) for n, row in enumerate(table, 1) if n > at and row != table[at]
-            ]
+            return header, table
     raise WiltwatchError(
         f"{path} has no row of headings that names a time and a position. It needs `time` (时间), "
         "with `lon` and `lat` (经度, 纬度), or `x` and `y`, or `row` (行号)."
     )
 
 
-def _header(table: list[list[str]]) -> tuple[int, dict[str, tuple[int, float]]] | None:
-    for number, cells in enumerate(table[:ROWS_ABOVE_HEADER]):
-        roles: dict[str, tuple[int, float]] = {}
-        for column, cell in enumerate(cells):
-            unit = _UNIT.search(text := plain(cell[:100]))
-            name = re.sub(r"\(.*?\)|\[.*?]|[\W_]", "", text[: unit.start()] if unit else text)
-            if role := _ROLES.get(name):
-                scale = _UNITS.get(unit[1], 1) if unit and role != "focal_length" else 1
-                roles.setdefault(role, (column, scale))
-        placed = {"lon", "lat"} <= roles.keys() or roles.keys() & {"x", "y", "place"}
-        if placed and roles.keys() & {"time", "seconds"}:
-            return number, roles
-    return None
+def _header(table: Table) -> Header | None:
+    def enough(roles: set[str]) -> bool:
+        placed = roles >= set(DEGREES) or roles & {"east", "north", "place"}
+        return bool(placed and roles & {"time", "seconds"})
+
+    return find_header(table, _role, enough)
+
+
+def _role(heading: str) -> str | None:
+    role = role_of(_UNIT.sub("", plain(heading[:100])), _HEADINGS)
+    return role if role in _COLUMNS else None
+
+
+def _unit(heading: str, role: str) -> float:
+    """Return the seconds or metres in the unit that a heading ends with."""
+    unit = _UNIT.search(plain(heading[:100]))
+    return _UNITS.get(unit[1], 1) if unit and role != "focal_length" else 1
 
 
 def _settle_positions(path: Path, columns: dict[str, np.ndarray], crs: str | None) -> None:

@@ -13,22 +13,19 @@ from rasterio.errors import CRSError
 from wiltwatch.core.tables import WORKBOOKS, Table, read_lines, read_tables
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84, parse_crs
+from wiltwatch.sheets.cells import Unreadable, read_coordinate
+from wiltwatch.sheets.headings import DEGREES, GRID, Header, find_header, role_of
 
 MAX_MEGABYTES = 5
 MAX_ROWS = 20_000
 _HEADINGS = {
-    "east": ("east", "easting", "geox", "东坐标"),
-    "north": ("north", "northing", "geoy", "北坐标"),
-    "lon": ("lon", "long", "longitude", "经度"),
-    "lat": ("lat", "latitude", "纬度"),
-    "elevation": ("elevation", "height", "altitude", "z", "geoz", "高程"),
-    "column": ("column", "pixelx", "imx", "列"),
-    "row": ("row", "pixely", "imy", "行"),
-    "photo": ("photo", "image", "imagename", "照片"),
-    "name": ("name", "label", "point", "gcp", "gcpname", "点名"),
-    "crs": ("crs", "epsg", "坐标系"),
+    "elevation": "elevation|height|altitude|z|geoz|高程",
+    "column": "column|pixelx|imx|列",
+    "row": "row|pixely|imy|行",
+    "photo": "photo|image|imagename|照片",
+    "name": "label|point|gcp|gcpname",
+    "crs": "crs|epsg|坐标系",
 }
-_ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings}
 _LIST_LINE = re.compile(
     r"(?P<east>\S+)\s+(?P<north>\S+)\s+(?P<elevation>\S+)\s+(?P<column>\S+)\s+(?P<row>\S+)\s+"
     r"(?P<photo>\S.{0,255}?\.(?:jpe?g|tiff?|png)|\S+)(?:\s+(?P<name>\S+).*)?",
@@ -59,8 +56,7 @@ def read_marks(path: Path) -> list[Mark]:
     """Read a file of at least one mark."""
     if not path.is_file() or path.stat().st_size > MAX_MEGABYTES * 2**20:
         raise WiltwatchError(f"{path} is not a file of under {MAX_MEGABYTES} MB. {_FORMS}")
-    tables = read_tables(path, lambda top: next(filter(None, map(_roles, top)), None))
-    rows = [row for _, table in tables for row in _sheet(table)]
+    rows = [row for _, table in read_tables(path, _header) for row in _sheet(path, table)]
     if not rows and path.suffix.lower() not in WORKBOOKS:
         rows = _list(path)
     if not 0 < len(rows) <= MAX_ROWS:
@@ -68,12 +64,14 @@ def read_marks(path: Path) -> list[Mark]:
     systems: dict[str, CRS] = {}
     marks, system = [], ""
     for number, cells in rows:
-        source, degrees = f"{path}, line {number}", "lon" in cells and "lat" in cells
+        source, degrees = f"{path}, line {number}", cells.keys() >= set(DEGREES)
         system = WGS84 if degrees else cells.get("crs") or system
         if system not in systems:
             systems[system] = _crs(system, path)
-        axes = ("lon", "lat") if degrees else ("east", "north")
-        x, y, column, row = (_number(cells, key, source) for key in (*axes, "column", "row"))
+        axes = DEGREES if degrees else GRID
+        angles = systems[system].is_geographic
+        x, y = (_number(cells, key, source, angles) for key in axes)
+        column, row = (_number(cells, key, source) for key in ("column", "row"))
         unknown = cells.get("elevation", "").lower() in ("", "nan", "na", "n/a", "-")
         z = math.nan if unknown else _number(cells, "elevation", source)
         name = cells.get("name") or f"on line {number}"
@@ -96,36 +94,41 @@ def _list(path: Path) -> list[tuple[int, dict[str, str]]]:
     return rows
 
 
-def _roles(row: list[str]) -> list[str | None]:
-    """Return each cell's role, if this is the row of headings."""
-    named = [_ROLES.get(re.sub(r"[(（].*|[\W_]", "", text.lower())) for text in row]
-    return named if {"photo", "column", "row"} <= set(named) else []
+def _header(table: Table) -> Header | None:
+    return find_header(
+        table, lambda text: role_of(text, _HEADINGS), {"photo", "column", "row"}.issubset
+    )
 
 
-def _sheet(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+def _sheet(path: Path, table: Table) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield the cells, by role, of the rows below the headings."""
-    roles: list[str | None] = []
-    for number, row in enumerate(table, 1):
-        texts = [cell.strip() for cell in row]
-        if named := _roles(texts):
-            roles = named
-            continue
-        cells = {role: text for role, text in zip(roles, texts, strict=False) if role}
-        # Totals, units and remarks name no photo, or nothing else.
-        if cells.get("photo", "").strip("-") and sum(map(bool, texts)) > 1:
+    if (header := _header(table)) is None:
+        return
+    for role in (*DEGREES, *GRID):
+        names = [c.text for c in header.columns if c.role == role and c.unit in ("", "°")]
+        if len(names) > 1:
+            raise WiltwatchError(f"{path} has both `{names[0]}` and `{names[1]}`. Keep only one.")
+    for number, row in header.body(table):
+        cells = header.by_role(row)
+        # Rows of units and remarks name no photo, or nothing else.
+        if "photo" in cells and sum(bool(cell.strip()) for cell in row) > 1:
             yield number, cells
 
 
-def _number(cells: dict[str, str], role: str, source: str) -> float:
+def _number(cells: dict[str, str], role: str, source: str, angle: bool = False) -> float:
+    """Read a plain number. An `angle` may also have minutes, seconds and a hemisphere."""
     text = cells.get(role, "")
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         raise WiltwatchError(f"{source}: {text} can be read two ways. Write it without a comma.")
-    try:
+    with suppress(ValueError):
         if math.isfinite(value := float(text.replace(",", "."))):
             return value
-    except ValueError:
-        pass
-    raise WiltwatchError(f"{source}: the {role} is `{text:.40}`. Give a plain number.")
+    if not angle:
+        raise WiltwatchError(f"{source}: the {role} is `{text:.40}`. Give a plain number.")
+    try:
+        return read_coordinate(text, role)
+    except Unreadable as error:
+        raise WiltwatchError(f"{source}: {error}.") from error
 
 
 def _crs(text: str, path: Path) -> CRS:
