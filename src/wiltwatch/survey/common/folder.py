@@ -117,6 +117,12 @@ def check_files(folder: Path, names: list[str]) -> None:
         )
 
 
+def remove_survey(folder: Path) -> None:
+    """Remove the survey in a folder that `check_output` has passed, and no file of the user's."""
+    for name in (*_own_files(folder), SURVEY_FILE):
+        (folder / name).unlink(missing_ok=True)
+
+
 def _refuse_work(survey: Survey, check_views: bool) -> None:
     """Refuse to replace a survey that holds anything that a person has added."""
     lost = ""
