@@ -170,7 +170,6 @@ def test_vector_formats(tmp_path, name, text, crs):
         ("t.csv", "lon,lat\n30,117\n", "not swapped"),
         ("t.csv", "lon,lat\n117,30\n117,?\n", "record 2"),
         ("t.csv", "a,b\n117,30\n", "no coordinate columns"),
-        ("t.csv", "lon,lat,name\n117,30,枯死\n", "not UTF-8"),
         ("t.gpkg", "", "cannot be read"),
         ("t.qgz", "", "not a GIS file"),
     ],

@@ -159,7 +159,7 @@ def test_harmless_rows(tmp_path, text, box):
         ("a.txt", ROW + "0 nan 0.5 0.1 0.1", 2, "'nan' is not a number"),
         ("a.txt", ROW + "0 20 20 10 10", 2, "fractions"),
         ("a.txt", ROW + "0 0.5 0.5 0 0.1", 2, "no width"),
-        ("a.xml", voc(*DEAD, ("dead", [30, 10, 10, 30])), 3, "no width"),
+        ("a.xml", voc(*DEAD, ("dead", [30, 10, 30, 30])), 3, "no width"),
         ("a.xml", voc(*DEAD, ("", BOX)), 3, "<name> is missing"),
         ("a.xml", voc(*DEAD, ("dead", [90, 10, 99, 30])), 3, "outside"),
     ],
@@ -187,7 +187,7 @@ REFUSED = {
     "fits both": ONE | {"a.png": None, "a.xml": XML},
     "no class names": ONE | {"a.txt": ROW},
     "has 101 problem": ONE | {"a.txt": "x\n" * 5000, "classes.txt": "dead"},
-    "not UTF-8": ONE | {"a.txt": ROW, "classes.txt": "枯死".encode("gbk")},
+    "as utf-8 text": ONE | {"a.xml": voc(("枯死", BOX)).encode("gbk")},
     "over the limit of 1 MB": ONE | {"a.txt": ROW, "classes.txt": "x\n" * 2**20},
     "makes 'dead' class 1": NAMED | {"labels/val/classes.txt": "ok\ndead"},
     "`val: valid/images` leads to no": USUAL

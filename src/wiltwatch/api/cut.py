@@ -4,21 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wiltwatch.api._steps.checks import check_resolution
 from wiltwatch.core.files import as_paths, staged_folder
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.core.sources import Imagery, Source, path_of
 from wiltwatch.datasets import split
 from wiltwatch.datasets.formats.write import write_dataset
 from wiltwatch.datasets.quality.statistics import SplitCounts, count_splits, split_warnings
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.lab.settings import LabResults, Verdicts
-from wiltwatch.imagery.spectral.names import RGB, VIEW, band_name
+from wiltwatch.imagery.spectral.names import RGB, VIEW
 from wiltwatch.tasks import BOXES, KINDS, MASKS, Kind, Task
-
-if TYPE_CHECKING:
-    from wiltwatch.imagery.mosaic.reader import Mosaic
 
 
 @dataclass(frozen=True)
@@ -38,10 +35,12 @@ class CutReport:
     bands: list[str] = field(default_factory=lambda: list(RGB))
     crowns: Verdicts | None = None
     """What a laboratory's results made of the crowns."""
+    notes: list[str] = field(default_factory=list)
+    """How the imagery's files were chosen and read."""
 
 
 def cut_dataset(
-    mosaics: str | Path | Sequence[str | Path],
+    mosaics: Imagery,
     labels: str | Path | None,
     output: str | Path,
     *,
@@ -58,7 +57,7 @@ def cut_dataset(
     bands: Sequence[str] | None = None,
     keep: Sequence[str] | None = None,
     crs: str | None = None,
-    terrain: str | Path | None = None,
+    terrain: Source | None = None,
     background: float = 1.0,
     block: float | None = None,
     ratio: Sequence[float] = (8, 1, 1),
@@ -75,13 +74,14 @@ def cut_dataset(
         task: `detect` for boxes (the default), `segment` for masks or `classify` for chips.
         results: Tests of single trees, which make masks of `diseased` and `healthy` crowns.
         crown: For points, the crown diameter in metres, or the field that holds it.
-        class_field: The field that holds the class; by default `class`, if there is one.
+        class_field: The field that holds the class; by default one named like `class`.
         class_name: One class for every plant, instead of a field; by default `diseased`.
         layer: The layer of `labels`, if it has several.
         labels_crs: The CRS of `labels`, if it records none or a wrong one.
         area: Polygons around the ground where every plant is labelled. By default that is taken
-            to be the rectangle that the labels span.
+            to be the rectangle that each group of nearby labels spans.
         tile: The side of a tile, in pixels; by default 640, 512 for masks or 200 for chips.
+            The first two shrink if the labelled ground is too small for the splits.
         resolution: Metres a pixel; by default the mosaic's own.
         bands: The name of each band in order, if the mosaic does not record them.
         keep: The bands to save at full depth, or `["all"]`. By default masks and chips keep all,
@@ -96,14 +96,15 @@ def cut_dataset(
     """
     # Imported here, so that checking and splitting need no GIS library.
     from wiltwatch.datasets.cut.chips import POINT_METRES, cut_chips
-    from wiltwatch.datasets.cut.crowns import UNTESTED, to_area, to_crowns
+    from wiltwatch.datasets.cut.crowns import to_area, to_crowns
     from wiltwatch.datasets.cut.grid import CutSettings
+    from wiltwatch.datasets.cut.plan import fit_to_ground, kept_bands, label_warnings
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.geo.vectors.files import read_features
     from wiltwatch.imagery.mosaic.reader import open_mosaic
 
     mosaics, output = as_paths(mosaics), Path(output)
-    labels, area, terrain = (Path(path) if path else None for path in (labels, area, terrain))
+    labels, area = (Path(path) if path else None for path in (labels, area))
     check_resolution(resolution)
     task = task or (MASKS if results else BOXES).name
     if task not in KINDS:
@@ -113,9 +114,11 @@ def cut_dataset(
     tiling = CutSettings(
         kind.tile if tile is None else tile, block, background, split.split_shares(ratio), seed
     )
-    opened = partial(open_mosaic, bands=bands, crs=crs, terrain=terrain)
+    opened = partial(
+        open_mosaic, bands=bands, crs=crs, terrain=path_of(terrain) if terrain else None
+    )
     with opened(mosaics, resolution, wanted=VIEW) as view:
-        tiling = replace(tiling, bands=_kept_bands(view, kind, keep))
+        tiling = replace(tiling, bands=kept_bands(view, kind, keep))
     with (
         staged_folder(output) as staged,
         opened(mosaics, resolution, wanted=tiling.bands) as mosaic,
@@ -124,7 +127,8 @@ def cut_dataset(
         if labels:
             features = read_features(labels, mosaic.crs, layer=layer, source_crs=labels_crs)
             size = POINT_METRES if kind.per_picture else crown
-            crowns = to_crowns(features, class_field, "tree" if results else class_name, size)
+            name, split_parts = "tree" if results else class_name, not (results or kind.per_picture)
+            crowns = to_crowns(features, class_field, name, size, split_parts)
         ground = to_area(read_features(area, mosaic.crs)) if area else None
         warnings: list[str] = []
         if results:
@@ -139,25 +143,31 @@ def cut_dataset(
         if kind.per_picture:
             cut = cut_chips(mosaic, crowns, tiling, staged, progress)
         else:
+            if tile is None:
+                tiling, changes = fit_to_ground(tiling, mosaic, crowns)
+                warnings += changes
             cut = cut_tiles(
                 mosaic, crowns, ground, tiling, staged, progress, kind=kind, canopy=canopy
             )
         write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
-    counts, total = count_splits(cut.dataset), int((crowns.labels != UNTESTED).sum())
+    counts, total = count_splits(cut.dataset), crowns.count
     warnings += split_warnings(counts, tiling.shares, task) + cut.warnings
-    if cut.left_out:
-        chips = " or have no chip to themselves" if kind.per_picture else ""
-        warnings.append(
-            f"{cut.left_out} of {total} labels lie off the imagery"
-            f"{' or outside --area' if area else chips}, and were left out."
-        )
-    if crowns.shapeless:
-        warnings.append(f"{crowns.shapeless} feature(s) of {labels} have no shape; left out.")
+    warnings += label_warnings(crowns, cut.left_out, kind, bool(area))
     if tiling.bands and not keep and "" in mosaic.rasters[0].names:
         warnings.append("Bands without a name were left out. To keep them, name all with --bands.")
     kept = list(tiling.bands or RGB)
     return CutReport(
-        output, counts, metres, cut.block, total, cut.left_out, warnings, task, kept, tested
+        output,
+        counts,
+        metres,
+        cut.block,
+        total,
+        cut.left_out,
+        warnings,
+        task,
+        kept,
+        tested,
+        mosaic.notes,
     )
 
 
@@ -173,18 +183,6 @@ def _check_options(
         )
     if kind.per_picture and (given["area"] or given["crown"]):
         raise WiltwatchError("--area and --crown do not go with --chips. Leave them out.")
-
-
-def _kept_bands(view: "Mosaic", kind: Kind, keep: Sequence[str] | None) -> tuple[str, ...] | None:
-    """Boxes stay 8-bit RGB where the imagery has those bands, unless others are asked for."""
-    if keep and list(keep) != ["all"]:
-        return tuple(dict.fromkeys(map(band_name, keep)))
-    if not view.bands:
-        raise WiltwatchError(
-            f"{view.rasters[0].path} does not name its bands, or has none in common with the other "
-            "imagery. Name them in order, as in --bands blue,green,red,nir."
-        )
-    return None if kind.gives_boxes and not keep and set(RGB) <= set(view.bands) else view.bands
 
 
 def cut_survey(
@@ -207,6 +205,7 @@ def cut_survey(
     those of `cut_dataset`.
     """
     from wiltwatch.datasets.cut.grid import CutSettings
+    from wiltwatch.datasets.cut.plan import kept_bands
     from wiltwatch.datasets.cut.reviewed import reviewed_labels
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.field.sampling.plots import searched_ground
@@ -231,7 +230,7 @@ def cut_survey(
             found = reviewed_labels(source, searched)
         with open_imagery(source) as view:
             own = list((card.get("spectra") or {}).get("sources", ()))
-            tiling = replace(tiling, bands=_kept_bands(view, kind, own))
+            tiling = replace(tiling, bands=kept_bands(view, kind, own))
         if resolution is None:
             resolution = max(view.resolution, source.settings["resolution"] * card.get("scale", 1))
         with open_imagery(source, resolution, tiling.bands or VIEW) as mosaic:

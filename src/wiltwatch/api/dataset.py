@@ -50,7 +50,7 @@ def check_dataset(
     """Count a data set's labels, and find broken ones, blurred pictures and near-duplicates.
 
     Args:
-        path: The data set's folder, its data.yaml, or a COCO JSON file.
+        path: The data set's folder, its data.yaml, or a file that labels all its pictures.
         sheet: A new .jpg or .png file to draw a contact sheet in.
         bands: Names for all the pictures' bands, in order, in place of their own.
         progress: Told of each picture.
@@ -83,7 +83,7 @@ def split_dataset(
     """Copy a data set into a new folder, split anew with each group in one split.
 
     Args:
-        path: The data set's folder, its data.yaml, or a COCO JSON file. It is only read.
+        path: The data set's folder, its data.yaml, or its one label file. It is only read.
         output: A new or empty folder.
         ratio: The parts for train and val, or train, val and test.
         seed: The same seed gives the same split.
@@ -99,7 +99,7 @@ def split_dataset(
         dataset = split.split_dataset(source, ratio, seed, groups=groups.numbers)
         write_dataset(dataset, staged, progress=progress)
     counts = count_splits(dataset)
-    warnings = split_warnings(counts, shares, dataset.task)
+    warnings = split_warnings(counts, shares, dataset.task) + dataset.left_out_notes()
     if group_by == "auto" and groups.rule == "picture":
         warnings.append(
             "The file names show no sites, so only copies were kept together. If pictures overlap "

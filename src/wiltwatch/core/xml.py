@@ -66,7 +66,11 @@ def parse_xml(data: bytes | str, line_attribute: str | None = None) -> Element:
 
     parser = guarded_parser(start, lambda tag: builder.end(tag.rpartition(":")[2]))
     parser.CharacterDataHandler = builder.data
-    text = data if isinstance(data, str) else data.decode(xml_encoding(data), "replace")
+    text = (
+        data
+        if isinstance(data, str)
+        else data.decode(declared_encoding(data) or "utf-8-sig", "replace")
+    )
     try:
         parser.Parse(text.lstrip(), True)
     except expat.ExpatError as error:
@@ -78,7 +82,7 @@ def parse_xml(data: bytes | str, line_attribute: str | None = None) -> Element:
 def check_xml(path: Path, file: IO[bytes]) -> None:
     """Refuse entities and deep nesting in a file that another library will parse."""
     block, parser = file.read(_BLOCK_BYTES), guarded_parser()
-    decoder = codecs.getincrementaldecoder(xml_encoding(block))("replace")
+    decoder = codecs.getincrementaldecoder(declared_encoding(block) or "utf-8-sig")("replace")
     try:
         with suppress(expat.ExpatError, UnicodeError):  # the real reader names other faults
             while block:
@@ -88,12 +92,12 @@ def check_xml(path: Path, file: IO[bytes]) -> None:
         raise WiltwatchError(f"{path} {error}. Export it again.") from error
 
 
-def xml_encoding(data: bytes) -> str:
-    """Return the encoding that XML declares. Expat itself cannot read GBK and its like."""
+def declared_encoding(data: bytes) -> str | None:
+    """Return the encoding that XML declares, if any. Expat itself cannot read GBK and its like."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if declared := _DECLARED.match(data):
         with suppress(LookupError, UnicodeError):
             if b"<a>".decode(name := declared[1].decode(), "replace") == "<a>":
                 return name
-    return "utf-8-sig"
+    return None

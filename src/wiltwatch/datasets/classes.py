@@ -1,7 +1,8 @@
 """Class names, matched whatever their letter case."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,11 @@ from wiltwatch.datasets.records import Dataset
 from wiltwatch.errors import WiltwatchError
 
 DEFAULT_CLASS = "diseased"
+_CLASS_FIELD = re.compile(
+    r"(tree|crown)?(class|label|category|status|health|condition)(name|id)?|cls|klasse|classe"
+    r"|clase|类别|分类|标签|状态|健康状况"
+)
+_FEW_CLASSES = 12
 
 
 def class_key(name: str) -> str:
@@ -25,6 +31,32 @@ def is_background(name: str) -> bool:
 def is_unlabelled(name: str) -> bool:
     """Tell whether a mask's class is ground that nobody has judged."""
     return class_key(name).strip("_") in ("ignore", "ignored", "void", "unlabelled", "unlabeled")
+
+
+def choose_class_field(fields: Mapping[str, Sequence[str]]) -> tuple[str | None, list[str]]:
+    """Return the field that holds the class, or else the fields that a person must choose among.
+
+    Both are empty if no field looks like a class: one named so, or words that repeat.
+    """
+    named, repeating = [], []
+    for name, values in fields.items():
+        key, distinct = re.sub(r"[\s_-]", "", class_key(name)), set(map(class_key, values)) - {""}
+        if key == "class":
+            return name, []
+        has_words = any(not re.fullmatch(r"[-+.,:/\dtz ]*", value) for value in distinct)
+        if _CLASS_FIELD.fullmatch(key):
+            if 0 < len(distinct) <= max(_FEW_CLASSES, len(values) // 2):  # or it names each tree
+                named.append((name, has_words, len(distinct) > 1))
+        elif has_words and 1 < len(distinct) <= min(_FEW_CLASSES, len(values) // 2):
+            repeating.append(name)
+    # A name is better than its number, and a field that varies is better than one that does not.
+    best = max((rank for _, *rank in named), default=None)
+    chosen = [name for name, *rank in named if rank == best]
+    if best and not best[1]:
+        chosen += repeating + [name for name, _, varies in named if varies]
+    if len(chosen) == 1:
+        return chosen[0], []
+    return None, chosen or repeating
 
 
 class ClassList:

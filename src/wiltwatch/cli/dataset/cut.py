@@ -6,7 +6,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from wiltwatch.cli.dataset.output import Ratio, Seed, print_written, ratio_parts
-from wiltwatch.cli.shared import BandNames, JsonFlag, NewFolder, SceneTerrain, names, progress_bar
+from wiltwatch.cli.shared import (
+    BandNames,
+    JsonFlag,
+    NewFolder,
+    SceneTerrain,
+    names,
+    print_notes,
+    progress_bar,
+)
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.tasks import CHIPS, MASKS
 
@@ -47,7 +55,8 @@ def cut(
         Option(metavar="METRES|FIELD", help="For points: the crown diameter, or its field."),
     ] = None,
     class_field: Annotated[
-        str | None, Option(metavar="FIELD", help="The field with the class. [default: class]")
+        str | None,
+        Option(metavar="FIELD", help="The field with the class. [default: class, label...]"),
     ] = None,
     class_name: Annotated[
         str | None, Option(metavar="NAME", help="One class for all. [default: diseased]")
@@ -139,6 +148,8 @@ def cut(
     if (crowns := report.crowns) and not json:
         verdicts = f"{crowns.diseased} diseased, {crowns.healthy} healthy"
         print(f"Crowns: {verdicts}, {crowns.unlabelled} unlabelled.\n")
+    if not json:
+        print_notes(report.notes)
     scale = f"{report.resolution:.3g} m a pixel, {report.block:.0f} m blocks"
     print_written(report, f"{', '.join(report.bands)}; {scale}", json)
 

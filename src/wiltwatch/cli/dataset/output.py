@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from wiltwatch.api.dataset import CutReport, SplitReport
     from wiltwatch.datasets.quality.statistics import SplitCounts
 
-Source = Annotated[Path, Argument(help="A data set's folder, data.yaml or COCO JSON file.")]
+Source = Annotated[Path, Argument(help="A data set's folder, data.yaml, or its one label file.")]
 Ratio = Annotated[str, Option(metavar="A:B[:C]", help="Parts for train:val:test, or train:val.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same split.")]
 

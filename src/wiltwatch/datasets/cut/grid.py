@@ -28,6 +28,8 @@ MIN_VISIBLE = 0.2  # of a crown's area, for the tile to get a box
 _MIN_IMAGED = 0.5  # of a box or a background tile
 _MIN_REVIEWED = 0.1  # of a background tile, where scattered plots were reviewed
 _ENOUGH_BLOCKS = 20
+_PLOT_GAP_METRES, _PLOT_GAP_TILES = 100, 2
+"""Labels further apart than both of these are taken to be of separate plots."""
 
 Place = tuple[int, int]
 """The row and column of a tile or a block."""
@@ -113,16 +115,18 @@ class Cutter:
     def background_places(self, labelled: Iterable[Place], most: int) -> list[Place]:
         """Return tiles that no crown reaches, in random order, from the labelled ground."""
         if self._area is None:
-            (top, left), (bottom, right) = (f([*labelled], axis=0) for f in (np.min, np.max))
-            rows, columns = range(top, bottom + 1), range(left, right + 1)
+            gap = max(_PLOT_GAP_TILES, _PLOT_GAP_METRES / self._mosaic.resolution / self._side)
+            plots = _plots(labelled, gap)
         else:
-            rows, columns = self._span(*self._area.bounds)
-        count = len(rows) * len(columns)
-        random = np.random.default_rng(self._tiling.seed % 2**64)
+            plots = [self._span(*self._area.bounds)]
+        starts = np.cumsum([0, *(len(rows) * len(columns) for rows, columns in plots)])
+        random, count = np.random.default_rng(self._tiling.seed % 2**64), int(starts[-1])
         picks = random.choice(count, min(count, most + len(self.touching)), replace=False)
-        places = (
-            (rows[pick // len(columns)], columns[pick % len(columns)]) for pick in picks.tolist()
-        )
+        places: dict[Place, None] = {}
+        for pick, plot in zip(picks, np.searchsorted(starts, picks, "right") - 1, strict=True):
+            rows, columns = plots[plot]
+            row, column = divmod(int(pick - starts[plot]), len(columns))
+            places[rows[row], columns[column]] = None
         taken = self.negatives.union(self.touching)
         return [place for place in places if place not in taken]
 
@@ -238,8 +242,20 @@ class MaskCutter(Cutter):
         return mask_sample(file, regions, self._labels[known], self._tiling.own_names)
 
 
+def _plots(labelled: Iterable[Place], gap: float) -> list[tuple[range, range]]:
+    """Return the rows and columns of each group of tiles that are at most `gap` tiles apart.
+
+    The ground between distant plots may hold sick plants that nobody looked for.
+    """
+    corners, margin = np.array([*labelled]), gap / 2
+    squares = shapely.box(*(corners - margin).T, *(corners + 1 + margin).T)
+    bounds = shapely.bounds(shapely.get_parts(shapely.union_all(squares)))
+    spans = (bounds + margin * np.array([1, 1, -1, -1])).round().astype(int).tolist()
+    return [(range(top, bottom), range(left, right)) for top, left, bottom, right in spans]
+
+
 def block_name(block: Place) -> str:
-    """It is part of each file's name, so that `dataset split` keeps blocks whole too."""
+    """Return the part of a file's name that gives its block, which `dataset split` keeps whole."""
     return f"b{block[0]:03}x{block[1]:03}"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from wiltwatch.core.progress import Progress
-from wiltwatch.datasets.cut.crowns import UNTESTED, Crowns
+from wiltwatch.datasets.cut.crowns import Crowns
 from wiltwatch.datasets.cut.grid import CutSettings, Cutter, MaskCutter, Place
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.datasets.split import share_out
@@ -74,7 +74,7 @@ def cut_tiles(
     return Cut(
         Dataset(folder, crowns.classes, splits, round(mosaic.resolution, 6), task=kind.name),
         cutter.block * tiling.tile * mosaic.resolution,
-        int(np.count_nonzero(crowns.labels != UNTESTED)) - len(cutter.used),
+        crowns.count - len(cutter.used),
     )
 
 

@@ -50,11 +50,11 @@ def read_chips(
 
 
 def _class_folders(root: Path, folders: set[Path]) -> dict[Path, str]:
-    """The class is the outermost name in which folders differ, splits aside."""
+    """Return each folder's class: the outermost name in which the folders differ, splits aside."""
     paths = {
         folder: parts
         for folder in folders
-        for own in [folder.parts[len(root.parts) * folder.is_relative_to(root) :]]
+        for own in [folder.relative_to(root).parts if folder.is_relative_to(root) else folder.parts]
         if (parts := [p for p in own if not split_named(p) and p.lower() not in PICTURE_FOLDERS])
     }
     while len({p[0] for p in paths.values()}) == 1 and any(len(p) > 1 for p in paths.values()):

@@ -1,10 +1,9 @@
 """COCO's JSON, as Roboflow and CVAT write it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from wiltwatch.datasets.formats.folders import Listing, locate, split_named, split_of
+from wiltwatch.datasets.formats.folders import Listing, split_named, split_of
 from wiltwatch.datasets.formats.labels import (
     Box,
     BrokenFile,
@@ -12,8 +11,10 @@ from wiltwatch.datasets.formats.labels import (
     LabelProblems,
     around_turned,
     number,
+    read_json,
     read_text,
 )
+from wiltwatch.datasets.formats.layouts import find_listed
 
 MAX_COCO_MEGABYTES = 1024
 
@@ -51,16 +52,11 @@ def read_coco(file: Path, root: Path, listing: Listing, findings: LabelProblems)
     for image in images:
         if str(image["id"]) in by_id:
             raise BrokenFile(file, f"gives two images the id {image['id']}. Export it again.")
-        written = str(image["file_name"])
-        found = [path] if (path := locate(written, bases)) else listing.pictures_called(written)
-        if len(found) > 1:
-            found = [picture for picture in found if split_of(picture, root) == split]
-        if len(found) == 1:
-            place = split or split_of(found[0], root)
-            by_id[str(image["id"])] = Labelled(found[0], place, file, frame=_frame(image))
-        else:
-            by_id[str(image["id"])] = None
-            findings.problem(file, f"lists {written}, but no one picture in {root} has that name.")
+        found = find_listed(str(image["file_name"]), bases, split, file, root, listing, findings)
+        by_id[str(image["id"])] = None
+        if found:
+            place = split or split_of(found, root)
+            by_id[str(image["id"])] = Labelled(found, place, file, frame=_frame(image))
     for position, annotation in enumerate(annotations, start=1):
         title = f"annotation {annotation.get('id', position)}"
         try:
@@ -76,11 +72,7 @@ def read_coco(file: Path, root: Path, listing: Listing, findings: LabelProblems)
 
 
 def _load(file: Path) -> list[list[dict[str, Any]]]:
-    try:
-        loaded = json.loads(read_text(file, MAX_COCO_MEGABYTES))
-    except (ValueError, RecursionError) as error:
-        message = f"is not valid JSON ({getattr(error, 'msg', error)}). Export it again."
-        raise BrokenFile(file, message, getattr(error, "lineno", None)) from error
+    loaded = read_json(file, MAX_COCO_MEGABYTES)
     needs = {"images": ("id", "file_name"), "annotations": (), "categories": ("id", "name")}
     for key, fields in needs.items():
         rows = loaded.get(key) if isinstance(loaded, dict) else None

@@ -29,6 +29,13 @@ _SPLIT = re.compile(
     r"[ _-]?(?:\d{4}|data|set|images|labels|annotations|coco)?",
     re.IGNORECASE,
 )
+_RUN_CHART = re.compile(
+    r"((train|val|test)_batch\d+(_labels|_pred|_gt)?|confusion_matrix(_normalized)?|results"
+    r"|(Box|Mask)?(F1|P|R|PR)_curve|labels(_correlogram)?)\.(png|jpg)"
+)
+_RUN_FILES = frozenset({"args.yaml", "opt.yaml", "card.json", "survey.gpkg"})
+_RUN_FOLDERS = frozenset({"detect", "segment", "classify", "obb", "pose"})
+"""What YOLO's tools and wiltwatch leave in the folder of a run, a model or a survey."""
 
 
 def absolute(path: Path) -> Path:
@@ -56,6 +63,8 @@ class Listing:
         self.instances: dict[Path, list[Path]] = {}
         """Each picture's masks of classes and of single plants, after `set_masks_aside`."""
         self.spare_masks: list[Path] = []
+        self.run_outputs: list[Path] = []
+        """The folders and charts that a training run wrote, which are not part of the data."""
         self._apart: list[Path] = []
         self._kinds: dict[Path, str | None] = {}
         self._others: dict[str, list[Path]] = defaultdict(list)
@@ -96,8 +105,22 @@ class Listing:
         apart = kind and any(part.lower() in _VOC_MASK_FOLDERS for part in folder.parts)
         with os.scandir(folder) as scan:
             entries = sorted(scan, key=lambda entry: entry.name)
+        names = {entry.name for entry in entries}
+        charts = {name for name in names if _RUN_CHART.fullmatch(name)}
+        if len(charts) < 2:  # one alone may be a user's picture
+            charts.clear()
+        of_run = bool(charts) or not names.isdisjoint(_RUN_FILES)
+        of_run = of_run or (folder.name == "runs" and not names.isdisjoint(_RUN_FOLDERS))
+        if above and of_run and not (names & PICTURE_FOLDERS or _has_labels(names)):
+            self.run_outputs.append(folder)
+            return
+        self.run_outputs += sorted(folder / name for name in charts)
         for entry in entries:
-            if entry.name.startswith(".") or entry.name.lower() == "__macosx":
+            if (
+                entry.name in charts
+                or entry.name.startswith(".")
+                or entry.name.lower() == "__macosx"
+            ):
                 continue
             path = folder / entry.name
             if entry.is_dir():
@@ -194,6 +217,13 @@ def _pair_masks(pictures: list[Path], masks: list[Path]) -> dict[Path, list[Path
     owners, files = bare(pictures), bare(masks)
     pairs = pair_labels(list(owners), files)
     return {owners[owner]: [files[file] for file in found] for owner, found in pairs.items()}
+
+
+def _has_labels(names: set[str]) -> bool:
+    """Tell whether any picture among a folder's file names has a label file beside it."""
+    paths = [Path(name) for name in names if not _RUN_CHART.fullmatch(name)]
+    pictures = {path.stem for path in paths if path.suffix.lower() in PICTURE_SUFFIXES}
+    return any(path.stem in pictures for path in paths if path.suffix in (".txt", ".xml", ".json"))
 
 
 def _parts(written: str) -> tuple[str, ...]:

@@ -1,15 +1,19 @@
 """Labels as a file states them, and their conversion to checked boxes in upright pixels."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from wiltwatch.core.encodings import decode_text
+from wiltwatch.core.xml import XmlError, declared_encoding, parse_xml
 from wiltwatch.datasets.classes import ClassList
 from wiltwatch.datasets.records import Problem, Sample
 from wiltwatch.datasets.regions import region_boxes
@@ -18,6 +22,8 @@ from wiltwatch.imagery.io.pictures import picture_size
 from wiltwatch.tasks import BOXES, Task
 
 MAX_LABEL_MEGABYTES = 16
+LINE = "wiltwatch-line"
+_HEAD_BYTES = 2048
 
 Corners = tuple[float, float, float, float]
 Draw = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
@@ -89,15 +95,54 @@ class BrokenFile(WiltwatchError):
 
 
 def read_text(path: Path, megabytes: int = MAX_LABEL_MEGABYTES) -> str:
-    """Return a UTF-8 file's text, refusing one over the size limit."""
+    """Return a file's text with plain line ends, refusing one over the size limit."""
+    return _decode(path, _read_bytes(path, megabytes)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_head(path: Path) -> str:
+    """Return the ASCII characters at the start of a file, which are enough to tell its format."""
+    try:
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError:
+        return ""
+
+
+def read_json(path: Path, megabytes: int) -> Any:
+    """Return what a JSON file holds."""
+    try:
+        return json.loads(read_text(path, megabytes))
+    except (ValueError, RecursionError) as error:
+        message = f"is not valid JSON ({getattr(error, 'msg', error)}). Export it again."
+        raise BrokenFile(path, message, getattr(error, "lineno", None)) from error
+
+
+def read_xml(path: Path, megabytes: int = MAX_LABEL_MEGABYTES) -> Element:
+    """Return an XML file's root. Tags are in lower case, and each element has its `LINE`."""
+    data = _read_bytes(path, megabytes)
+    try:
+        root = parse_xml(_decode(path, data, declared_encoding(data) or "utf-8"), LINE)
+    except XmlError as error:
+        raise BrokenFile(path, f"{error}. Save it again.", error.line) from error
+    for element in root.iter():
+        element.tag = element.tag.lower()
+    return root
+
+
+def _read_bytes(path: Path, megabytes: int) -> bytes:
     try:
         if path.stat().st_size > megabytes * 2**20:
             raise BrokenFile(path, f"is over the limit of {megabytes} MB for such a file.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BrokenFile(path, "is not UTF-8 text. Save it again as UTF-8.") from error
+        return path.read_bytes()
     except OSError as error:
         raise BrokenFile(path, f"cannot be read ({error.strerror}).") from error
+
+
+def _decode(path: Path, data: bytes, encoding: str | None = None) -> str:
+    try:
+        return decode_text(data, path, encoding)
+    except WiltwatchError as error:
+        raise BrokenFile(path, str(error).removeprefix(f"{path} ")) from error
 
 
 def read_rows(path: Path, megabytes: int = MAX_LABEL_MEGABYTES) -> Iterator[tuple[int, str]]:
@@ -124,7 +169,7 @@ def around_turned(corners: Corners, degrees: float) -> Corners:
     left, top, right, bottom = corners
     cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
     x, y, dx, dy = (left + right) / 2, (top + bottom) / 2, (right - left) / 2, (bottom - top) / 2
-    dx, dy = dx * cos + dy * sin, dx * sin + dy * cos
+    dx, dy = abs(dx) * cos + abs(dy) * sin, abs(dx) * sin + abs(dy) * cos
     return x - dx, y - dy, x + dx, y + dy
 
 
@@ -143,16 +188,18 @@ def to_sample(labelled: Labelled, findings: LabelProblems) -> Sample:
     file = labelled.file or labelled.image
     kept: dict[tuple[int, Corners], None] = {}
     for box in _in_upright_pixels(labelled, width, height):
-        left, top, right, bottom = box.corners
+        # A box that was dragged from another corner has its edges the other way round.
+        (left, right), (top, bottom) = sorted(box.corners[::2]), sorted(box.corners[1::2])
         clipped = (max(left, 0), max(top, 0), min(right, width), min(bottom, height))
         key = (findings.classes.add(box.name), clipped)
         if right <= left or bottom <= top:
             findings.problem(
                 file, f"{box.title} has no width or height. Redraw or remove it.", box.line
             )
-        elif (clipped[2] - clipped[0]) * 3 < right - left or (
-            clipped[3] - clipped[1]
-        ) * 3 < bottom - top:
+            continue
+        shown_across = (clipped[2] - clipped[0]) / (right - left)
+        shown_down = (clipped[3] - clipped[1]) / (bottom - top)
+        if not min(shown_across, shown_down) >= 1 / 3 - 1e-9:
             cure = "YOLO numbers are fractions, from 0 to 1" if labelled.relative else "Redraw it"
             findings.problem(
                 file, f"{box.title} lies outside the {width} x {height} picture. {cure}.", box.line

@@ -11,6 +11,7 @@ from wiltwatch.datasets.formats.folders import (
 )
 from wiltwatch.datasets.formats.labels import LabelProblems, read_rows
 from wiltwatch.datasets.formats.yolo import Config
+from wiltwatch.imagery.io.pictures import PICTURE_SUFFIXES
 
 MAX_LIST_MEGABYTES = 128
 
@@ -46,6 +47,26 @@ def members_by_folder(root: Path, listing: Listing, findings: LabelProblems) -> 
     return listed + [(picture, None) for picture in listing.pictures if picture not in taken]
 
 
+def find_listed(
+    written: str,
+    folders: list[Path],
+    split: str | None,
+    file: Path,
+    root: Path,
+    listing: Listing,
+    findings: LabelProblems,
+) -> Path | None:
+    """Return the picture that a label file names, or record that no single one fits."""
+    path = locate(written, folders)
+    found = [path] if path and path.is_file() else listing.pictures_called(written)
+    if len(found) > 1:
+        found = [picture for picture in found if split_of(picture, root) == split]
+    if len(found) == 1:
+        return found[0]
+    findings.problem(file, f"lists {written:.200}, but no one picture in {root} has that name.")
+    return None
+
+
 def _may_be_list(file: Path, own: str) -> bool:
     in_image_sets = file.parent.parent.name.lower() == "imagesets"
     return not in_image_sets or file.parent.name.lower() == own  # the rest are other tasks'
@@ -78,7 +99,12 @@ def members_by_config(config: Config, findings: LabelProblems) -> tuple[Members,
     rest = [picture for picture in listing.pictures if picture not in taken]
     for split, entry in missing:
         # Roboflow names all three splits even where it exported no pictures for one.
-        if split == "train" or any(split_of(picture, bases[0]) == split for picture in rest):
+        named_picture = Path(entry).suffix.lower() in PICTURE_SUFFIXES
+        if (
+            named_picture
+            or split == "train"
+            or any(split_of(picture, bases[0]) == split for picture in rest)
+        ):
             findings.problem(config.file, f"`{split}: {entry}` leads to no picture. Correct it.")
         else:
             findings.note(config.file, f"`{split}: {entry}` leads to no picture; left out.")
@@ -91,6 +117,8 @@ def _named(entry: str, bases: list[Path], findings: LabelProblems) -> list[Path]
         return []
     if file.is_dir():
         return Listing(file).pictures
+    if file.suffix.lower() in PICTURE_SUFFIXES:
+        return [file]
     pictures = []
     for line, row in read_rows(file, MAX_LIST_MEGABYTES):
         if picture := locate(row, [file.parent, *bases]):

@@ -1,14 +1,17 @@
 """Read a data set in any supported format and layout."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from wiltwatch.core.progress import Progress, silent
+from wiltwatch.datasets.formats.box_table import find_box_tables, read_box_table
 from wiltwatch.datasets.formats.chips import read_chips
 from wiltwatch.datasets.formats.coco import find_coco, read_coco
-from wiltwatch.datasets.formats.folders import Listing, absolute
+from wiltwatch.datasets.formats.cvat import find_cvat, is_cvat, read_cvat
+from wiltwatch.datasets.formats.folders import Listing, absolute, pair_labels
 from wiltwatch.datasets.formats.labelme import find_labelme, read_labelme
 from wiltwatch.datasets.formats.labels import (
     BrokenFile,
@@ -19,7 +22,9 @@ from wiltwatch.datasets.formats.labels import (
 )
 from wiltwatch.datasets.formats.layouts import Members, members_by_config, members_by_folder
 from wiltwatch.datasets.formats.masks import read_masks
+from wiltwatch.datasets.formats.shapes import Shape, apply_shapes
 from wiltwatch.datasets.formats.sidecars import read_sidecars
+from wiltwatch.datasets.formats.via import find_via, is_via, read_via
 from wiltwatch.datasets.formats.yolo import YAML_SUFFIXES, Config, read_config
 from wiltwatch.datasets.records import SPLITS, UNSPLIT, Dataset, Problem, Sample
 from wiltwatch.errors import WiltwatchError
@@ -27,6 +32,21 @@ from wiltwatch.imagery.spectral.names import band_name
 from wiltwatch.tasks import CHIPS, KINDS, MASKS
 
 _PROBLEMS_SHOWN = 5
+
+
+class _ListFormat(NamedTuple):
+    """A format in which one file holds the shapes of many pictures."""
+
+    name: str
+    find: Callable[[Listing], list[Path]]
+    read: Callable[[Path, Path, Listing, LabelProblems], list[tuple[Labelled, list[Shape]]]]
+
+
+_LISTS = {
+    ".xml": _ListFormat("CVAT", find_cvat, read_cvat),
+    ".json": _ListFormat("VIA", find_via, read_via),
+    ".csv": _ListFormat("CSV", find_box_tables, read_box_table),
+}
 
 
 def read_dataset(
@@ -39,7 +59,7 @@ def read_dataset(
     """Read boxes, masks or a folder of chips for each class, and the size of each picture.
 
     Args:
-        path: The data set's folder, its data.yaml, or a COCO JSON file.
+        path: The data set's folder, its data.yaml, or a file that labels all its pictures.
         strict: Refuse a data set with problems. Otherwise they are listed in `Dataset.problems`,
             and the boxes and pictures that they concern are left out.
         bands: Names for all the pictures' bands, in order, in place of their own.
@@ -82,27 +102,40 @@ def _read_labels(
 ) -> tuple[Path, Config | None, list[Labelled]]:
     if not path.exists():
         raise WiltwatchError(f"{path} does not exist. Give a data set's folder.")
+    root, config = path, None
     if path.is_dir():
         listing = Listing(path)
         if config_file := _find_config(path, listing):
+            _note_run_outputs(listing, findings)
             return _read_labels(config_file, findings, progress)
         if coco_files := find_coco(listing):
+            _note_run_outputs(listing, findings)
+            _note_other_formats(coco_files, listing, findings)
             return path, None, _read_coco_files(coco_files, path, listing, findings)
         listing.set_masks_aside(None)
         members = members_by_folder(path, listing, findings)
-        return path, None, _read_members(path, members, listing, None, findings, progress)
-    if path.suffix.lower() in YAML_SUFFIXES:
-        config = read_config(path)
+    elif path.suffix.lower() in YAML_SUFFIXES:
+        root, config = path.parent, read_config(path)
         members, listing = members_by_config(config, findings)
-        pictures = _read_members(path.parent, members, listing, config, findings, progress)
-        return path.parent, config, pictures
-    if path.suffix.lower() == ".json":
+    else:
         root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        return root, None, read_coco(path, root, Listing(root), findings)
-    raise WiltwatchError(
-        f"{path} is not a data set. Give a folder (unpack an archive first), a data.yaml or a "
-        "COCO JSON file."
-    )
+        return root, None, _read_one_file(path, root, findings)
+    _note_run_outputs(listing, findings)
+    return root, config, _read_members(root, members, listing, config, findings, progress)
+
+
+def _read_one_file(path: Path, root: Path, findings: LabelProblems) -> list[Labelled]:
+    """Read the one label file that the user named, with the pictures that it lists."""
+    suffix = path.suffix.lower()
+    if suffix == ".json" and not is_via(path):
+        return read_coco(path, root, Listing(root), findings)
+    if suffix not in _LISTS or (suffix == ".xml" and not is_cvat(path)):
+        raise WiltwatchError(
+            f"{path} is not a data set. Give a folder (unpack an archive first), a data.yaml, or "
+            "the one label file of COCO, CVAT, VIA or DeepForest."
+        )
+    drawings = _LISTS[suffix].read(path, root, Listing(root), findings)
+    return apply_shapes(drawings, [], None, findings)
 
 
 def _read_members(
@@ -113,20 +146,90 @@ def _read_members(
     findings: LabelProblems,
     progress: Progress,
 ) -> list[Labelled]:
-    """The labels' form decides the task, unless data.yaml does. Boxes come first."""
+    """Read the labels of these pictures. Their form decides the task, unless data.yaml does."""
     declared = KINDS[config.task] if config and config.task else None
     if listing.masks:
         findings.task = (declared or MASKS).name
         return read_masks(members, listing, config, findings, progress)
     if (declared and not declared.gives_boxes) or not listing.has_box_files():
-        if not (declared and declared.per_picture) and (pairs := find_labelme(listing)):
-            return read_labelme(members, listing, pairs, config, findings)
+        if not (declared and declared.per_picture):
+            if pairs := find_labelme(listing):
+                _note_other_formats([files[0] for files in pairs.values()], listing, findings)
+                return read_labelme(members, listing, pairs, config, findings)
+            if (listed := _read_lists(root, members, listing, config, findings)) is not None:
+                return listed
         if (not declared or declared.per_picture) and (
             chips := read_chips(root, members, listing, config, findings)
         ):
             findings.task = (declared or CHIPS).name
             return chips
-    return read_sidecars(members, listing, config, findings)
+    pictures = read_sidecars(members, listing, config, findings)
+    used = [picture.file for picture in pictures if picture.file]
+    bare = [picture.image for picture in pictures if not picture.file]
+    if used and _note_other_formats(used, listing, findings, sidecars=False) and bare:
+        findings.note(bare[0], f"may be labelled in that other format; {len(bare)} such left out.")
+        return [picture for picture in pictures if picture.file]
+    return pictures
+
+
+def _read_lists(
+    root: Path, members: Members, listing: Listing, config: Config | None, findings: LabelProblems
+) -> list[Labelled] | None:
+    """Read the first format in which one file labels many pictures, if there is one."""
+    found = ((form, form.find(listing)) for form in _LISTS.values())
+    form, files = next(((form, files) for form, files in found if files), (None, []))
+    if form is None:
+        return None
+    _note_other_formats(files, listing, findings)
+    drawings = []
+    for file in files:
+        try:
+            drawings += form.read(file, root, listing, findings)
+        except BrokenFile as error:
+            findings.problems.append(error.problem)
+    splits = dict(members)
+    for labelled, _ in drawings:
+        labelled.split = labelled.split or splits.get(labelled.image)
+    names = list(config.names.values()) if config else []
+    pictures = apply_shapes(drawings, names, config.task if config else None, findings)
+    _note_unlisted(pictures, listing, form.name, findings)
+    return pictures
+
+
+def _note_other_formats(
+    used: list[Path], listing: Listing, findings: LabelProblems, sidecars: bool = True
+) -> bool:
+    """Say which label files are not read, since another format is. Tell whether there are any."""
+    others = {"COCO": find_coco(listing)}
+    others |= {form.name: form.find(listing) for form in _LISTS.values()}
+    if sidecars:
+        pairs = pair_labels(listing.pictures, listing.files(".txt", ".xml", ".json"))
+        others["YOLO, VOC or LabelMe"] = [file for files in pairs.values() for file in files]
+    taken, any_left = set(used), False
+    for name, files in others.items():
+        if left := sorted(set(files) - taken):
+            any_left = True
+            findings.note(
+                left[0],
+                f"holds {name} labels; {len(left)} such left out, as {used[0].name} and its like "
+                "were read.",
+            )
+    return any_left
+
+
+def _note_run_outputs(listing: Listing, findings: LabelProblems) -> None:
+    if outputs := listing.run_outputs:
+        note = Problem(outputs[0], None, f"was written by a run; {len(outputs)} such left out.")
+        if not any(old.message.startswith("was written by a run") for old in findings.notes):
+            findings.notes.append(note)
+
+
+def _note_unlisted(
+    pictures: list[Labelled], listing: Listing, form: str, findings: LabelProblems
+) -> None:
+    listed = {picture.image for picture in pictures}
+    if unlisted := [picture for picture in listing.pictures if picture not in listed]:
+        findings.note(unlisted[0], f"is in no {form} file; {len(unlisted)} such left out.")
 
 
 def _find_config(root: Path, listing: Listing) -> Path | None:
@@ -152,9 +255,7 @@ def _read_coco_files(
             pictures += read_coco(file, root, listing, findings)
         except BrokenFile as error:
             findings.problems.append(error.problem)
-    listed = {picture.image for picture in pictures}
-    if unlisted := [picture for picture in listing.pictures if picture not in listed]:
-        findings.note(unlisted[0], f"is in no COCO file; {len(unlisted)} such left out.")
+    _note_unlisted(pictures, listing, "COCO", findings)
     return pictures
 
 
@@ -188,15 +289,15 @@ def _by_split(
 
 
 def _require_labels(root: Path, splits: dict[str, list[Labelled]], findings: LabelProblems) -> None:
-    """Labels that were not found must not pass for background."""
+    """Refuse a split without any label file, so that it does not pass for background."""
     for split, pictures in splits.items():
         if not any(picture.file for picture in pictures):
             findings.problem(
                 pictures[0].image.parent,
                 f"no labels were found for {split} ({len(pictures)} pictures). Put a YOLO .txt or "
                 "a VOC .xml of the same name beside each picture or in a `labels` folder next to "
-                "`images`, or add a COCO file. Masks go in a `masks` folder, and chips in a "
-                "folder for each class.",
+                "`images`, or add a COCO, CVAT, VIA or DeepForest file. Masks go in a `masks` "
+                "folder, and chips in a folder for each class.",
             )
 
 

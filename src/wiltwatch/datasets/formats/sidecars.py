@@ -18,11 +18,13 @@ from wiltwatch.datasets.formats.yolo import (
 )
 from wiltwatch.datasets.records import Problem
 
+_FEWEST_UNFINISHED = 10
+
 
 def read_sidecars(
     members: Members, listing: Listing, config: Config | None, findings: LabelProblems
 ) -> list[Labelled]:
-    """Read each picture's label file; a picture that has none is background."""
+    """Read each picture's label file; a few pictures that have none are background."""
     # Where a picture has both, a data.yaml means YOLO; otherwise XML needs no list of names.
     suffixes = (".txt", ".xml", ".json") if config else (".xml", ".txt", ".json")
     files = [
@@ -51,8 +53,21 @@ def read_sidecars(
         except BrokenFile as error:
             findings.problems.append(error.problem)
     paired = {file for candidates in pairs.values() for file in candidates}
-    _report_unpaired([file for file in files if file not in paired], read, findings)
-    return read
+    used = {labelled.file for labelled in read}
+    twins = [own for own in pairs.values() if len(own) > 1 and not used.isdisjoint(own)]
+    if spare := sorted(file for own in twins for file in own if file not in used):
+        findings.note(spare[0], f"is a picture's second label file; {len(spare)} such left out.")
+    unfinished = _is_unfinished(read)
+    _report_unpaired([file for file in files if file not in paired], read, unfinished, findings)
+    return [labelled for labelled in read if labelled.file or not unfinished]
+
+
+def _is_unfinished(read: list[Labelled]) -> bool:
+    """Tell whether so many pictures lack a label file that they cannot all be background."""
+    bare = sum(labelled.file is None for labelled in read)
+    splits = {labelled.split for labelled in read}
+    labelled_splits = {labelled.split for labelled in read if labelled.file}
+    return bare >= _FEWEST_UNFINISHED and bare > len(read) / 2 and splits == labelled_splits
 
 
 def _choose(candidates: list[Path], suffixes: tuple[str, ...]) -> Path:
@@ -66,11 +81,16 @@ def _choose(candidates: list[Path], suffixes: tuple[str, ...]) -> Path:
     return first
 
 
-def _report_unpaired(files: list[Path], read: list[Labelled], findings: LabelProblems) -> None:
-    """Labels without a picture are harmless, unless they may belong to a picture without labels."""
+def _report_unpaired(
+    files: list[Path], read: list[Labelled], unfinished: bool, findings: LabelProblems
+) -> None:
+    """Report pictures without labels, and labels without a picture. Both at once is a mistake."""
     bare = Counter(labelled.image.parent for labelled in read if labelled.file is None)
     for folder, count in bare.items():
-        findings.note(folder, f"{count} picture(s) have no label file.")
+        fate = "They count as background"
+        if unfinished:
+            fate = "As most have none, they were left out; an empty label file marks background"
+        findings.note(folder, f"{count} picture(s) have no label file. {fate}.")
     done = {labelled.image.stem for labelled in read}
     done -= {labelled.image.stem for labelled in read if labelled.file is None}
     for file in files:

@@ -143,18 +143,36 @@ def read_yolo(
 ) -> list[Box]:
     """Return a label file's boxes as fractions of the picture; a polygon gives its bounds."""
     boxes: list[Box] = []
-    for count, (line, row) in enumerate(read_rows(file)):
+    rows = [(line, row.split()[: 5 if keypoints else None]) for line, row in read_rows(file)]
+    tracked = _has_tracks([words for _, words in rows])
+    for count, (line, words) in enumerate(rows):
         if count - len(boxes) == _MOST_BROKEN_ROWS:
             findings.problem(file, "has too many broken rows; the rest were not read.", line)
             break
         try:
-            boxes.append(_box(row.split()[: 5 if keypoints else None], names, line))
+            boxes.append(_box(words, names, line, tracked))
         except ValueError as error:
             findings.problem(file, f"{error}.", line)
     return boxes
 
 
-def _box(words: list[str], names: dict[int, str], line: int) -> Box:
+def _has_tracks(rows: list[list[str]]) -> bool | None:
+    """Tell whether a file's rows of seven values are boxes with a score and a track number.
+
+    They could also be triangles. Return None if the file does not settle it.
+    """
+    if any(len(words) > 7 for words in rows):
+        return False
+    try:
+        ends = [(float(words[5]), float(words[6])) for words in rows if len(words) == 7]
+    except ValueError:
+        return False
+    if not any(all(pair[place].is_integer() for pair in ends) for place in (0, 1)):
+        return False
+    return True if any(max(pair) > 1 for pair in ends) else None
+
+
+def _box(words: list[str], names: dict[int, str], line: int, tracked: bool | None) -> Box:
     if len(words) < 5 or (len(words) > 6 and len(words) % 2 == 0):
         raise ValueError(
             f"has {len(words)} value(s). Write `class x y width height` with spaces between, "
@@ -166,10 +184,22 @@ def _box(words: list[str], names: dict[int, str], line: int) -> Box:
             f"class {label:g} is not among the {len(names)} named, which count from "
             f"{min(names, default=0)}. Correct it, or add its name"
         )
-    if len(values) > 5:
+    if len(values) == 6 and tracked is None:
+        raise ValueError(
+            "has 7 columns, which could be a triangle, or a box with a score and a track number. "
+            "For a box, keep only `class x y width height`"
+        )
+    if len(values) == 5 and not (0 <= values[4] <= 1 or (values[4] > 0 and values[4].is_integer())):
+        raise ValueError(
+            "has a sixth column that is neither a score nor a track number. For a turned box, "
+            "write its four corners as x y pairs"
+        )
+    if len(values) > 5 and not (tracked and len(values) == 6):
+        if len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2} and 2 in values[6::3]:
+            raise ValueError("has the columns of key points. Add `kpt_shape` to data.yaml")
         xs, ys = values[::2], values[1::2]
         return Box(names[int(label)], (min(xs), min(ys), max(xs), max(ys)), line)
-    x, y, width, height = values[:4]  # a fifth is a score, or CVAT's track number
+    x, y, width, height = values[:4]  # the rest are a score or a track number
     corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
     return Box(names[int(label)], corners, line)
 

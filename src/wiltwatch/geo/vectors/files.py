@@ -1,10 +1,12 @@
 """Points and polygons from a GIS file, brought into a chosen CRS."""
 
 import codecs
+import shutil
 import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,17 +16,17 @@ import pyogrio.raw
 import pyproj
 import shapely
 
+from wiltwatch.core.encodings import read_text
 from wiltwatch.core.limits import check_size
 from wiltwatch.core.tables import TOTALS
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.vectors.checks import check_content
+from wiltwatch.geo.vectors.encoding import shapefile_encoding
 
 MAX_MEGABYTES = 1024
 SUFFIXES = (
     ".gpkg", ".shp", ".gdb", ".zip", ".geojson", ".json", ".kml", ".kmz", ".gpx", ".fgb", ".csv"
 )  # fmt: skip
-SHAPEFILE_ENCODING = "GBK"
-"""Of a Shapefile with no .cpg file, as Chinese forestry software writes them. It includes ASCII."""
 
 _LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude", "经度"), ("lat", "latitude", "纬度")
 _EASTING, _NORTHING = ("x", "easting"), ("y", "northing")
@@ -41,7 +43,7 @@ class Features:
     """The number that a GIS shows for each feature."""
     fields: dict[str, np.ndarray]
     assumed_encoding: str | None = None
-    """Set if neither the file nor the caller named one."""
+    """Set if it had to be guessed from the text."""
 
     def field_named(self, name: str) -> str | None:
         """Return the field's own spelling of a name, or None if there is no such field."""
@@ -75,23 +77,31 @@ def read_features(
         crs: The CRS to return geometries in, in any form that pyproj takes.
         layer: Needed if several layers have features.
         source_crs: The file's CRS, where it records none or a wrong one.
-        encoding: Of a Shapefile's text, in place of its .cpg file's or `SHAPEFILE_ENCODING`.
+        encoding: Of a Shapefile's text or a CSV file's, in place of what the file says or shows.
         limit: The most features to accept.
         crs_option: The command's option for `source_crs`, to name in a message.
     """
     _require_gis_file(path)
     is_csv = path.suffix.lower() == ".csv"
-    text = encoding
+    text, guessed = encoding, False
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), TemporaryDirectory() as scratch:
             warnings.simplefilter("ignore")  # GDAL's remarks; what matters is checked below
-            assumed = None if encoding else _assumed_encoding(path)
-            options = _csv_options(path) if is_csv else {}
-            if text := encoding or assumed:
+            readable, options = path, {}
+            if is_csv:  # GDAL finds the columns by their names only in UTF-8
+                readable = Path(scratch, "table.csv")
+                readable.write_text(read_text(path, encoding), "utf-8", newline="")
+                for end in (".csvt", ".prj"):
+                    if path.with_suffix(end).is_file():
+                        shutil.copyfile(path.with_suffix(end), readable.with_suffix(end))
+                options = _csv_options(path, readable)
+            elif not encoding:
+                text, guessed = shapefile_encoding(path)
+            if text and not is_csv:
                 options["encoding"] = codecs.lookup(text).name
             layers = [
                 pyogrio.raw.read(
-                    path,
+                    readable,
                     layer=name,
                     force_2d=True,
                     return_fids=True,
@@ -137,7 +147,9 @@ def read_features(
             f"{path} does not say which CRS it is in (a Shapefile keeps that in its .prj file). "
             f"Export the layer again with one, or name it, as in {example}."
         )
-    return Features(path, _reproject(path, geometries, source, crs), ids, fields, assumed)
+    return Features(
+        path, _reproject(path, geometries, source, crs), ids, fields, text if guessed else None
+    )
 
 
 def reproject_shapes(shapes: Any, source: Any, target: Any) -> Any:
@@ -153,16 +165,6 @@ def _require_gis_file(path: Path) -> None:
         raise WiltwatchError(f"{path} is not a GIS file. Export it as one of {' '.join(SUFFIXES)}")
     check_size(path, MAX_MEGABYTES, "Export only the layer needed.")
     check_content(path)
-
-
-def _assumed_encoding(path: Path) -> str | None:
-    if path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            suffixes = {Path(name).suffix.lower() for name in archive.namelist()}
-    else:
-        suffixes = {path.suffix.lower()}
-        suffixes |= {".cpg" for end in (".cpg", ".CPG") if path.with_suffix(end).exists()}
-    return SHAPEFILE_ENCODING if ".shp" in suffixes and ".cpg" not in suffixes else None
 
 
 def _joined(layers: list[Any]) -> tuple[dict[str, Any], np.ndarray, np.ndarray, dict[str, Any]]:
@@ -203,8 +205,8 @@ def _choose_layers(path: Path, wanted: str | None) -> list[str]:
     return chosen
 
 
-def _csv_options(path: Path) -> dict[str, str]:
-    info = pyogrio.read_info(path, encoding="utf-8")
+def _csv_options(path: Path, readable: Path) -> dict[str, str]:
+    info = pyogrio.read_info(readable, encoding="utf-8")
     columns = {name.strip().lower(): name for name in info["fields"]}
     for names in ((_LONGITUDE, _LATITUDE), (_EASTING, _NORTHING)):
         x, y = (next((columns[n] for n in axis if n in columns), None) for axis in names)
@@ -213,7 +215,7 @@ def _csv_options(path: Path) -> dict[str, str]:
     if info["geometry_type"]:
         return {"encoding": "utf-8"}
     raise WiltwatchError(
-        f"{path} has no coordinate columns. Save it as UTF-8 CSV whose first row names `lon` and "
+        f"{path} has no coordinate columns. Save it as CSV whose first row names `lon` and "
         f"`lat`, or `x` and `y`. It now has: {', '.join(map(repr, columns)):.200}."
     )
 
