@@ -3,10 +3,12 @@
 import json
 
 import pytest
-from datasets.makers import BOX, ROW, coco, contents, make, voc
+from datasets.makers import BOX, ROW, coco, contents, make, texture, voc
+from PIL import ExifTags, Image
 
 from wiltwatch import WiltwatchError
 from wiltwatch.datasets.formats.read import read_dataset
+from wiltwatch.datasets.groups import group_samples
 
 PICTURES = {"a.jpg": None, "b.jpg": None}
 EXPECTED = {"all": {"a.jpg": [("dead", BOX)], "b.jpg": []}}
@@ -180,3 +182,14 @@ def test_most_pictures_without_labels_are_not_labelled_yet(tmp_path):
     dataset = read_dataset(make(tmp_path, files))
     assert list(contents(dataset)["all"]) == ["0.jpg", "1.jpg"]
     assert "10 picture(s)" in dataset.left_out_notes()[0]
+
+
+def test_photos_taken_one_after_another_stay_together(tmp_path):
+    for number in range(30):
+        exif = Image.Exif()
+        time = f"2026:05:01 10:{number // 3:02}:{2 * (number % 3):02}"
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = time
+        texture(number).save(tmp_path / f"DJI_{number:04}.jpg", exif=exif)
+        (tmp_path / f"DJI_{number:04}.xml").write_text(voc(("dead", BOX)))
+    groups = group_samples(read_dataset(tmp_path).samples)
+    assert (groups.rule, groups.numbers) == ("time", [number // 3 for number in range(30)])

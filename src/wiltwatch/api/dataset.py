@@ -35,7 +35,7 @@ class SplitReport:
     splits: dict[str, SplitCounts]
     groups: int
     grouped_by: str
-    """`prefix`, `folder`, `pattern` or `picture`."""
+    """`prefix`, `folder`, `pattern`, `time` or `picture`."""
     warnings: list[str]
     task: Task
 

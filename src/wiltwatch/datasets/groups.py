@@ -1,9 +1,13 @@
 """Which pictures show the same ground or plant, and so must stay in one split."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +16,7 @@ from wiltwatch.core.threads import map_threads
 from wiltwatch.datasets.duplicates import find_copies, fingerprint, joined, read_grey
 from wiltwatch.datasets.records import Sample
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.imagery.photos.tags import read_tags
 
 GroupBy = Literal["auto", "prefix", "folder", "picture"]
 
@@ -20,6 +25,7 @@ _ALL_NUMBERS = re.compile(r"([ _-]+[rcxy]?\d+)+$")
 _LAST_NUMBER = re.compile(r"[ _-]+[rcxy]?\d+$")
 _CUT = re.compile(r"(?:(?P<source>.+)_)?(?P<block>b\d{3,}x\d{3,})_r-?\d+_c-?\d+(-\d+)?")
 _FEWEST_SITES = 5
+_RUN_GAP, _FEWEST_RUNS = timedelta(seconds=10), 10
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Groups:
     numbers: list[int]
     """One for each sample, counting from 0."""
     rule: str
-    """What was used besides near-duplicates: `prefix`, `folder`, `pattern` or `picture`."""
+    """What was used besides near-duplicates: `prefix`, `folder`, `pattern`, `time` or `picture`."""
 
 
 def group_samples(
@@ -46,11 +52,14 @@ def group_samples(
         by: `prefix` groups by the name without its closing numbers (`m07` for `m07_0123.jpg`),
             `folder` by folder, and `picture` by neither. `auto` uses prefixes where they look
             like sites: five or more, none with over half the pictures, and not one for each class.
+            Otherwise it keeps photos together that were taken one after another.
         pattern: A regular expression to find in each file name, used instead of `by`. Its first
             bracket, or else its whole match, names the group.
         progress: Told of each picture decoded.
     """
     rule, names = _names(samples, by, pattern)
+    if by == "auto" and rule == "picture" and (runs := _runs_in_time(samples)):
+        rule, names = "time", runs
     copies = [_source(s.image) if ".rf." in s.image.name else str(s.image) for s in samples]
     prints = map_threads(
         lambda sample: fingerprint(read_grey(sample, 64)), samples, "Comparing pictures", progress
@@ -84,6 +93,29 @@ def source_images(samples: Sequence[Sample], pattern: str | None = None) -> list
     return None if rule == "picture" else names
 
 
+def _runs_in_time(samples: Sequence[Sample]) -> list[str] | None:
+    """Name each photo's run, if any follow each other so closely that they show the same ground.
+
+    A long run, such as a whole flight, is cut into parts, so that there are enough to share out.
+    """
+    timed = []
+    for index, sample in enumerate(samples):
+        with suppress(WiltwatchError):
+            if time := read_tags(sample.image).time:
+                timed.append((time, sample.image, index))
+    names, longest = (
+        [str(sample.image) for sample in samples],
+        math.ceil(len(samples) / _FEWEST_RUNS),
+    )
+    length = 1
+    for (before, _, previous), (time, _, index) in pairwise(sorted(timed)):
+        joins = time - before <= _RUN_GAP and length < longest
+        length = length + 1 if joins else 1
+        if joins:
+            names[index] = names[previous]
+    return names if len(set(names)) < len({sample.image for sample in samples}) else None
+
+
 def _cut_names(samples: Sequence[Sample], part: str) -> list[str] | None:
     """Return one part of each name, if `dataset cut` gave them all."""
     names = [m[part] for s in samples if (m := _CUT.fullmatch(s.image.stem)) and m[part]]
@@ -91,7 +123,7 @@ def _cut_names(samples: Sequence[Sample], part: str) -> list[str] | None:
 
 
 def _prefix(sample: Sample, numbers: re.Pattern[str]) -> str:
-    """A chip that is called after its class, such as Forest/Forest_12.jpg, has none."""
+    """Return a name without its numbers, unless that is a chip's class, as in Forest_12.jpg."""
     name = numbers.sub("", source := _source(sample.image))
     if name == sample.image.parent.name.casefold() and sample.regions is None:
         return source if sample.boxes.tolist() == [[0, 0, sample.width, sample.height]] else name
