@@ -7,6 +7,7 @@ import pyproj
 import shapely
 from PIL import Image
 
+from wiltwatch import import_results
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import OVERVIEW, Event, Picture, Plants
 from wiltwatch.store.survey import open_survey
@@ -36,10 +37,19 @@ def ground(west, south, east, north):
     return shapely.box(*(ORIGIN + np.array([[west, south], [east, north]])).ravel())
 
 
-def make_survey(folder, points=ROW, classes="dead", scores=0.9, flown=(0, 0, 500, 500), crs=CRS):
+def make_survey(
+    folder,
+    points=ROW,
+    classes="dead",
+    scores=0.9,
+    flown=(0, 0, 500, 500),
+    crs=CRS,
+    stages=None,
+    unjudged=None,
+):
     """Write crowns 4 m wide, numbered from 1. Each picture ends with its tree's first id."""
     points = np.array(points, float).reshape(-1, 2)
-    centres, coverage = ORIGIN + points, ground(*flown)
+    centres, coverage = ORIGIN + points, ground(*flown) if flown else shapely.Polygon()
     if crs != CRS:
         centres = to_crs(crs, *points)
         coverage = shapely.Polygon(to_crs(crs, *(shapely.get_coordinates(coverage) - ORIGIN)))
@@ -55,7 +65,7 @@ def make_survey(folder, points=ROW, classes="dead", scores=0.9, flown=(0, 0, 500
         key: Picture(crown + b"%d" % key, tuple(frame))
         for key, frame in zip(ids.tolist(), frames.tolist(), strict=True)
     }
-    pictures[OVERVIEW] = Picture(jpeg((60, 100, 60), 64), coverage.bounds)
+    pictures[OVERVIEW] = Picture(jpeg((60, 100, 60), 64), (coverage or unjudged).bounds)
     settings = {
         "crs": pyproj.CRS(crs).to_wkt(),
         "classes": ["dead", "early", "broadleaf"],
@@ -68,7 +78,10 @@ def make_survey(folder, points=ROW, classes="dead", scores=0.9, flown=(0, 0, 500
         "model": None,
     }
     folder.mkdir(parents=True)
-    create_survey(folder / "survey.gpkg", plants, coverage, pictures, settings)
+    measures = stages and {"stage": np.array(stages, object)}
+    create_survey(
+        folder / "survey.gpkg", plants, coverage, pictures, settings, (), measures, unjudged
+    )
     return folder
 
 
@@ -82,3 +95,20 @@ def column(folder, name):
     with open_survey(folder) as survey:
         trees = survey.trees()
     return {k: v for k, v in zip(trees.ids.tolist(), getattr(trees, name), strict=True) if v}
+
+
+def to_visit(folder):
+    return [tree for tree, status in column(folder, "status").items() if status == "to visit"]
+
+
+def events(folder):
+    with open_survey(folder) as survey:
+        return survey.events()
+
+
+def load(folder, text, name="results.csv", **options):
+    """Write a sheet beside a survey, and import it."""
+    path = folder.parent / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, options.get("encoding", "utf-8"))
+    return import_results(folder, path, **options)

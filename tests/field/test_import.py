@@ -7,7 +7,7 @@ import gpxpy.gpx
 import numpy as np
 import openpyxl
 import pytest
-from field.surveys import ROW, column, lonlat, make_survey, record, to_crs
+from field.surveys import ROW, column, events, load, lonlat, make_survey, record, to_crs
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -31,19 +31,8 @@ def folder(tmp_path):
     return make_survey(tmp_path / "survey")
 
 
-def load(folder, text, **options):
-    path = folder.parent / "results.csv"
-    path.write_text(text, options.get("encoding", "utf-8"))
-    return import_results(folder, path, **options)
-
-
 def positions(points, result="felled"):
     return "lon,lat,result\n" + "".join(f"{lon},{lat},{result}\n" for lon, lat in points)
-
-
-def events(folder):
-    with open_survey(folder) as survey:
-        return survey.events()
 
 
 def test_the_pack_workbook_filled_in(folder, tmp_path):

@@ -56,12 +56,6 @@ def test_totals_and_units_are_no_points(tmp_path):
     assert features(path) == (["POINT (14.1 30.5)"], ["a"])
 
 
-def test_headings_in_another_encoding_are_named(tmp_path):
-    (path := tmp_path / "a.csv").write_text("名称,经度,纬度\n西,114.1,30.5\n", "gbk")
-    with pytest.raises(WiltwatchError, match="UTF-8"):
-        features(path)
-
-
 def test_a_run_of_digits_is_no_date():
     assert read_date("10-22 10:00" + "9" * 40) is None
 

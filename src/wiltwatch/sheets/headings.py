@@ -146,6 +146,8 @@ def _are_one_header(upper: Header, lower: Header, enough: Callable[[set[str]], o
     if enough(upper.roles):
         spans = any(b and not a for a, b in zip(above[1:], below[1:], strict=True))
         return merged_down or (spans and not below[0])
+    # In a CSV file, a cell that was merged downwards leaves an empty cell below it.
+    merged_down = merged_down or any(a.role and not b.text.strip() for a, b in pairs)
     return merged_down or not above[0] or not enough(lower.roles)
 
 

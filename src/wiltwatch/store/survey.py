@@ -438,7 +438,10 @@ class Survey:
         if "stage" in (self.settings.measures or ()):
             stages = self.measures(found.ids)["stage"]
         look_alikes = self.settings.look_alikes
-        return apply_events(found, standing(events), self.threshold(), look_alikes, stages)
+        trees = apply_events(found, standing(events), self.threshold(), look_alikes, stages)
+        if self.settings.changes:  # a tree that a person adds after a comparison is new too
+            trees.change[trees.change == ""] = "new"
+        return trees
 
     def _detection_rows(self, columns: str, ids: Sequence[int] | None) -> list[Any]:
         """Rows are found by `id`, since a GIS that saves a layer may give them other keys."""
