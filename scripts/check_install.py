@@ -140,7 +140,7 @@ def check_base(work: Path, programs: Path, prefix: tuple[str, ...] = ()) -> str:
     run(*prefix, programs / "python", "-c", IMPORT_ALL, cwd=runs)
     refusal = run(programs / "wiltwatch", "train", "tiles", "-o", "model", cwd=runs, check=False)
     print(refusal.stderr.strip())
-    return refusal.stderr.split("extra: ")[1]
+    return refusal.stderr.split(", run ")[1]
 
 
 def check_git(work: Path, torch_from: Path | None) -> None:
@@ -153,7 +153,8 @@ def check_git(work: Path, torch_from: Path | None) -> None:
         for pattern in ("torch*", "functorch", "triton*", "nvidia*", "cuda*"):
             for path in torch_from.resolve().glob(f"lib/*/site-packages/{pattern}"):
                 (packages / path.name).symlink_to(path)
-    run(*shlex.split(cure), "--no-compile", cwd=work)
+    python, *arguments = shlex.split(cure)
+    run(programs / python, *arguments, "--no-compile", cwd=work / "clone")
     wiltwatch = programs / "wiltwatch"
     run(wiltwatch, "demo", "--practice", "greenhouse", "-o", "practice", cwd=runs)
     run(wiltwatch, "train", "practice/pictures", "-o", "model", "--steps", "2", cwd=runs)

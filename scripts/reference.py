@@ -83,9 +83,9 @@ def _public(name: str) -> str:
             lines += [re.sub(r"^([\w, *]+):", r"- `\1`:", entry) for entry in entries] + [""]
         else:
             lines.append(f"{title}: {' '.join(entries)}\n")
-    if inspect.isclass(thing) and not is_dataclass(thing):
+    if inspect.isclass(thing):
         for method, function in vars(thing).items():
-            if inspect.isfunction(function) and not method.startswith("_"):
+            if inspect.isfunction(function) and function.__doc__ and not method.startswith("_"):
                 first = inspect.getdoc(function).split("\n\n")[0]
                 lines.append(f"`{method}{_signature(function)}`: {_prose(first)}\n")
     return "\n".join(lines)

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from wiltwatch.api.report import ReportSummary as ReportSummary
     from wiltwatch.api.report import write_report as write_report
     from wiltwatch.api.results import ImportSummary as ImportSummary
+    from wiltwatch.api.results import TreeChange as TreeChange
     from wiltwatch.api.results import UnplacedRows as UnplacedRows
     from wiltwatch.api.results import import_results as import_results
     from wiltwatch.api.results import undo_import as undo_import
@@ -79,6 +80,8 @@ if TYPE_CHECKING:
     from wiltwatch.inference.card import Model as Model
     from wiltwatch.inference.card import load_model as load_model
     from wiltwatch.inference.result import PictureResult as PictureResult
+    from wiltwatch.store.counts import TreeCounts as TreeCounts
+    from wiltwatch.store.settings import SurveySettings as SurveySettings
     from wiltwatch.store.survey import Survey as Survey
     from wiltwatch.store.survey import open_survey as open_survey
     from wiltwatch.store.tree_layer import TreeLayer as TreeLayer
@@ -125,6 +128,9 @@ _HOMES = {
     "TrackSummary": "api.flight.track",
     "TrainSettings": "training.settings",
     "TreeLayer": "store.tree_layer",
+    "TreeChange": "api.results",
+    "TreeCounts": "store.counts",
+    "SurveySettings": "store.settings",
     "UnplacedRows": "api.results",
     "WatchSummary": "survey.video.summary",
     "Watcher": "api.watch.watcher",

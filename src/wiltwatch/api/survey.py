@@ -97,16 +97,18 @@ def run_survey(
         raise WiltwatchError(f"{chosen.folder} is no mask model. Leave out the options for crowns.")
     local = not any(isinstance(path, Address) for path in paths)
     if local and (len(paths) > 1 or any(p.suffix.lower() in _JPEGS or p.is_dir() for p in paths)):
-        from wiltwatch.api._steps.photos import is_photo_flight, survey_photos
+        from wiltwatch.api._steps.photos import survey_photos
+        from wiltwatch.imagery.photos.detect import is_photo_flight
+        from wiltwatch.imagery.photos.placement import Placement
 
         if is_photo_flight(paths):
             of_rasters = {"--bands": bands, "--crs": crs, "--crowns": crowns}
             _refuse(of_rasters | {"--scheduler": scheduler}, "rasters, not photos")
             return survey_photos(
                 paths, folder, model=chosen, threshold=threshold, areas=areas,
-                model_resolution=model_resolution, terrain=heights,
-                control=Path(control) if control else None, takeoff=takeoff, height=height,
-                aircraft_yaw=aircraft_yaw, overwrite=overwrite, progress=progress,
+                model_resolution=model_resolution, control=control,
+                placement=Placement(heights, takeoff, height, aircraft_yaw),
+                overwrite=overwrite, progress=progress,
             )  # fmt: skip
     of_photos = {"--control": control, "--takeoff": takeoff, "--height": height}
     _refuse(of_photos | {"--aircraft-yaw": aircraft_yaw or None}, "photos, not rasters")

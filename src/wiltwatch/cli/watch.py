@@ -53,7 +53,9 @@ def watch(
     crs: Annotated[
         str | None, Option("--crs", metavar="CRS", help="Of the log's x and y, as in EPSG:4547.")
     ] = None,
-    encoding: Annotated[str | None, _option("NAME", "Of a log that is not UTF-8.")] = None,
+    encoding: Annotated[
+        str | None, _option("NAME", "The log's, if it is detected wrongly.")
+    ] = None,
     height: Annotated[float | None, _option("METRES", "The aircraft's, above the plants.")] = None,
     pitch: Annotated[float | None, _option("DEGREES", "The camera's: -90 looks down.")] = None,
     heading: Annotated[

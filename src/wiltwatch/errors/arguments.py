@@ -47,9 +47,10 @@ RENAMED = {
 }
 """Any other option is the argument of the same name, as `--max-shift` is `max_shift`."""
 _TRAINING = {"--bands": "TrainSettings.bands", "--target": "TrainSettings.targets"}
+_LAB = ("encoding", "grid", "target", "within")
 BY_FUNCTION = {
     "compare_models": _TRAINING | {"--arch": "Grid.architectures", "--model": "models"},
-    "cut_dataset": {f"--{name}": f"LabResults.{name}" for name in ("encoding", "grid", "within")},
+    "cut_dataset": {f"--{name}": f"LabResults.{name}" for name in _LAB},
     "run_survey": {"--crown": "CrownSettings.width"},
     "train_model": _TRAINING | {"--device": "TrainSettings.device"},
     "watch_video": {"--height": "Aircraft.height"},

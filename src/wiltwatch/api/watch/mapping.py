@@ -44,7 +44,7 @@ class Locator:
         video: VideoFile | LiveVideo,
         aircraft: Aircraft,
         scaled: float | None,
-        log_options: tuple[str | None, str | None, str],
+        log_options: tuple[str | None, str | None, str | None],
     ) -> None:
         """`scaled` is the model's resolution, if frames are to be brought to it by their height."""
         self._path, self._aircraft, self._scaled = path, aircraft, scaled

@@ -17,15 +17,13 @@ from wiltwatch.imagery.video.frames import Frame, LiveVideo, Notice, VideoFile, 
 from wiltwatch.imagery.video.srt import srt_beside
 from wiltwatch.inference.card import Model, load_model
 from wiltwatch.store.records import SURVEY_FILE
-from wiltwatch.survey.common.folder import check_output
+from wiltwatch.survey.common.folder import check_output, remove_survey
 from wiltwatch.survey.video.annotated import LIVE_RATE, annotated_video
 from wiltwatch.survey.video.event_log import EVENTS, VIDEO, Event, EventLog, check_folder
 from wiltwatch.survey.video.mapping import VideoMap
 from wiltwatch.survey.video.poses import FLATTEST, Aircraft
 from wiltwatch.survey.video.run import Watch
 from wiltwatch.survey.video.summary import WatchSummary, close_journal, opening, summarise, tally
-
-_SURVEY_FILES = (SURVEY_FILE, "trees.csv", "trees.csvt", "trees.prj", "report.html")
 
 
 def watch_video(
@@ -64,7 +62,7 @@ def watch_video(
         log: A DJI .SRT, or a sheet of times and positions; by default the .SRT beside the video.
         start: The time on the log's clock at which the video starts.
         crs: The coordinate system of the log's x and y, if they are on a map.
-        encoding: Of a log that is not UTF-8, such as `gbk`.
+        encoding: The log's encoding, such as `gbk`, if it is detected wrongly.
         aircraft: The height, pitch, heading or focal length, if the log's is missing or wrong.
         use_srt: False ignores an .SRT beside the video.
         overwrite: Replace a watch in `output`, unless its survey has been reviewed.
@@ -92,7 +90,7 @@ def watch_video(
                 f"{opened.name} has no .SRT beside it, so there is no route for the options on the "
                 "aircraft or the log to apply to. Give --log, or --resolution for the scale alone."
             )
-        reading = (*options, encoding or "utf-8-sig")
+        reading = (*options, encoding)
         locator = Locator(Path(log), opened, aircraft, scaled, reading) if log else None
 
         def surroundings(frame: Frame) -> tuple[float | None, Event]:
@@ -100,8 +98,8 @@ def watch_video(
             return resolution or metres, position
 
         stack.enter_context(_signals_set(stop))
-        for name in _SURVEY_FILES if (folder / SURVEY_FILE).exists() else ():
-            (folder / name).unlink(missing_ok=True)
+        if (folder / SURVEY_FILE).exists():
+            remove_survey(folder)
         journal = watch.journal = stack.enter_context(closing(EventLog(folder)))
         if locator and locator.on_map:
             watch.map = stack.enter_context(closing(VideoMap(folder, threshold, locator.aerial)))
