@@ -1,4 +1,4 @@
-"""What can be run, and what can be trained."""
+"""List the bundled models and the architectures."""
 
 from typing import Any
 

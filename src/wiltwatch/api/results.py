@@ -1,4 +1,4 @@
-"""Take back what crews and laboratories found."""
+"""Import the results of field crews and laboratories."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Addresses on HTTP or S3, which stand where paths do and never show their secrets."""
+"""HTTP and S3 URLs that can be used as paths, and that never print their passwords or tokens."""
 
 import re
 from pathlib import Path
@@ -23,11 +23,11 @@ class Address(type(Path())):  # type: ignore[misc]
         return as_path, (self.url,)
 
     def absolute(self) -> Self:
-        """It means the same from any folder."""
+        """Return the URL itself, which means the same from any folder."""
         return self
 
     def resolve(self, strict: bool = False) -> Self:
-        """It means the same from any folder."""
+        """Return the URL itself, which means the same from any folder."""
         return self
 
 

@@ -96,7 +96,7 @@ def read_lines(
 
 
 def _check_quotes(path: Path, table: Table, separator: str) -> None:
-    """A quotation mark that is never closed would swallow every row below it."""
+    """Refuse a quotation mark that is never closed, since it would swallow every row below it."""
     swallowed = table[-1][-1].splitlines()[1:] if table[-1] else []
     if any(separator in line for line in swallowed) and table[-1][-1].endswith("\n"):
         raise WiltwatchError(f'{path}: row {len(table)} opens a " and never closes it. Remove it.')
@@ -132,7 +132,10 @@ def _workbook(path: Path) -> Iterator[tuple[str, Table]]:
 
 
 def _check_repeats(path: Path, archive: zipfile.ZipFile) -> None:
-    """An xlsx file stores a text once, but each cell that shows it is read as a copy."""
+    """Refuse a workbook whose long texts, repeated in many cells, would fill the memory.
+
+    An xlsx file stores a text once, but each cell that shows it is read as a copy.
+    """
     parts = {name.lower(): name for name in archive.namelist()}
     shared = parts.get("xl/sharedstrings.xml")
     texts = _SHARED_TEXT.split(archive.read(shared))[1:] if shared else []

@@ -68,7 +68,10 @@ def find_copies(fingerprints: Sequence[np.ndarray]) -> list[tuple[int, int]]:
 
 
 def _spectrum(fingerprint: np.ndarray) -> np.ndarray:
-    """Flips change only the signs of cosine coefficients, and turns also transpose them."""
+    """Return a descriptor of a picture that does not change when it is flipped or turned.
+
+    Flips change only the signs of cosine coefficients, and turns also transpose them.
+    """
     sizes = np.abs(cv2.dct(fingerprint.astype(np.float32)))
     spectrum = (sizes + sizes.T)[_UPPER]
     return spectrum / max(np.linalg.norm(spectrum), 1e-6)

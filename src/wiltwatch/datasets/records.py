@@ -1,4 +1,4 @@
-"""What every label format is read into."""
+"""The data set and its samples, into which every label format is read."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -47,7 +47,7 @@ def split_dataset(
 
 
 def refuse_synthesised(dataset: Dataset) -> None:
-    """Splitting anew would put copies of held-out plants in training."""
+    """Refuse synthesised tiles, since a new split would put copies of test plants in training."""
     if any(SYNTHESISED in sample.image.name for sample in dataset.samples):
         raise WiltwatchError(
             f"{dataset.root} has synthesised tiles. Use the data set that it was made from."

@@ -1,4 +1,4 @@
-"""What runs a network, and which one runs here."""
+"""The interface of an inference engine, and the choice of one for this computer."""
 
 import ctypes
 import sys

@@ -444,7 +444,10 @@ class Survey:
         return trees
 
     def _detection_rows(self, columns: str, ids: Sequence[int] | None) -> list[Any]:
-        """Rows are found by `id`, since a GIS that saves a layer may give them other keys."""
+        """Read columns of the detections with these ids, or of all.
+
+        Rows are found by `id`, since a GIS that saves a layer may give them other keys.
+        """
         sql = f"SELECT {columns} FROM detections"
         return self.query(sql) if ids is None else self.query(f"{sql} WHERE id {_AMONG}", _js(ids))
 

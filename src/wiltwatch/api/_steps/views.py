@@ -1,4 +1,4 @@
-"""The files that show a survey to people and programs without a GIS."""
+"""Write a survey's report and CSV files."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A watch with a route: the plants' places, and the survey if the route is on a map."""
+"""Locate a video's plants along its route, and write a survey if the route is on a map."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -100,7 +100,7 @@ def cut_chips(
 
 
 def _without_inner(shapes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Where classes overlap, the ground belongs to the smaller shape."""
+    """Cut out of each shape the smaller shapes of other classes that overlap it."""
     areas, shapes = shapely.area(shapes), shapes.copy()
     outer, inner = shapely.STRtree(shapes).query(shapes, "intersects")
     beaten = (labels[outer] != labels[inner]) & (areas[outer] >= areas[inner])

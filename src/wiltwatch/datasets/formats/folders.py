@@ -207,7 +207,7 @@ def _pair_masks(pictures: list[Path], masks: list[Path]) -> dict[Path, list[Path
         return Path(*(part for part in splits if not _MASK_FOLDER.fullmatch(part)))
 
     def bare(paths: list[Path]) -> dict[Path, Path]:
-        """Each gets a suffix of its own, so that no two become one."""
+        """Key the files by their names without `image` or `mask`, numbered to keep them apart."""
         stems = (_PICTURE_NAME.sub("", _MASK_NAME.sub("", path.stem)) for path in paths)
         return {
             folder(path.parent) / f"{stem}.{number}": path

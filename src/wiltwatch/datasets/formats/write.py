@@ -128,7 +128,7 @@ def without_repeats(dataset: Dataset) -> Dataset:
 
 
 def _stems(samples: list[Sample]) -> list[str]:
-    """Pictures from different folders may share a name; number the later ones."""
+    """Return a different file name for each picture, by numbering those that share one."""
     taken = {"classes", *(sample.image.stem.casefold() for sample in samples)}
     uses = Counter({"classes": 1})  # labels/classes.txt would be read as the class names
     stems = []

@@ -74,7 +74,7 @@ def read_config(file: Path) -> Config:
 
 
 def _check_aliases(file: Path, loaded: object) -> None:
-    """Aliases of aliases can make a few lines stand for gigabytes."""
+    """Refuse YAML whose nested aliases make a few lines stand for gigabytes."""
     left, waiting = _MOST_EXPANDED * MAX_NAMES_MEGABYTES * 2**20, [loaded]
     while waiting:
         item = waiting.pop()

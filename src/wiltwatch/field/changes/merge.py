@@ -149,7 +149,10 @@ def _on_ground(survey: Survey, outlines: np.ndarray, ground: shapely.Geometry) -
 
 
 def _lost_events(new: Survey, trees: Trees, shifts: np.ndarray, time: str) -> list[Event]:
-    """Old trees with no partner have no detection here, so their events carry their outlines."""
+    """Return a change event for each old tree that has no partner in the new survey.
+
+    These trees have no detection there, so their events carry their outlines.
+    """
     outlines = shifted(trees.outlines, shifts)
     states = np.full(len(trees), "not flown", object)
     states[_on_ground(new, outlines, new.coverage())] = "gone"
@@ -248,7 +251,10 @@ def _own_events(new: Survey, renumber: dict[int, int], history: list[Event]) -> 
 
 
 def _inherited(event: Event, source: Survey) -> Event:
-    """A person's `still standing` gets a detail, which tells it from a comparison's own."""
+    """Return an old survey's event as the new survey stores it.
+
+    A person's `still standing` gets a detail, which tells it from a comparison's own.
+    """
     moved = replace(event, batch=INHERITED)
     if from_imagery(moved) and not from_imagery(event):
         return replace(moved, details={"survey": source.name})

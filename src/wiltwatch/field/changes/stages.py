@@ -45,7 +45,10 @@ def class_ranks(
 
 
 def _stage_of(name: str) -> int | None:
-    """Words such as early and late say more than infected, so they are tried first."""
+    """Return the stage of disease that a class's name gives, if any.
+
+    Words such as early and late say more than infected, so they are tried first.
+    """
     words = name.casefold().replace("_", " ").replace("-", " ").split()
     for stage in (4, 1, 3, 0, 2):
         if any(word.startswith(_STAGE_WORDS[stage]) for word in words):

@@ -103,7 +103,7 @@ def write_layer(
 
 
 def _moved(shapes: np.ndarray, source: str, target: str) -> np.ndarray:
-    """Outer rings come out anticlockwise, as KML and GeoJSON ask."""
+    """Reproject shapes, with their outer rings anticlockwise as KML and GeoJSON require."""
     return shapely.orient_polygons(reproject_shapes(shapes, source, target))
 
 

@@ -111,7 +111,7 @@ def _number_extras(placed: Placed, last_id: int) -> dict[int, int]:
 def _refuse_contradictions(
     rows: dict[Said, int], reports: list[CrewReport], placed: Placed
 ) -> None:
-    """Rows that disagree about one tree need dates that differ."""
+    """Mark as problems the rows that disagree about one tree and have no dates to order them."""
     earlier: dict[tuple[int, str], dict[tuple[str, str], int]] = {}
     for (tree, statement), row in rows.items():
         days = earlier.setdefault((tree, statement.kind), {})

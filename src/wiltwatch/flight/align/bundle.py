@@ -100,7 +100,7 @@ class _Problem:
         return np.nan_to_num(pixels - self.seen.pixels * self.scales, nan=_LOST)
 
     def cost(self, state: _State, misses: np.ndarray, scale: float) -> float:
-        """Cauchy's loss for matches and records; a person's marks are trusted."""
+        """Return the total cost: Cauchy's loss for matches and tags, squares for control marks."""
         squares = (misses**2).sum(axis=1)
         matches = np.where(self.surveyed, squares, scale**2 * np.log1p(squares / scale**2))
         records = 9 * np.log1p((self._departures(state) / self.sigmas) ** 2 / 9)
@@ -137,7 +137,7 @@ class _Problem:
     def _slopes(
         self, state: _State, weights: np.ndarray
     ) -> tuple[sparse.bsr_matrix, sparse.bsr_matrix]:
-        """How each miss changes with the poses and lenses, and with the points."""
+        """Return the Jacobians of the residuals: by the poses and lenses, and by the points."""
         seen, rays, tiny = self.seen, self._in_camera(state), 1e-6
         pixels = self._project(rays, state.lenses)[..., None]
         moved = np.dstack([self._project(rays + tiny * axis, state.lenses) for axis in np.eye(3)])

@@ -1,4 +1,4 @@
-"""Small marks in a photo, and the same marks found in another."""
+"""Find feature points in a photo, and match them to those of another."""
 
 from dataclasses import dataclass
 

@@ -93,7 +93,7 @@ def link_photos(
 
 
 def _neighbours(photos: Sequence[Photo]) -> list[tuple[int, int]]:
-    """The nearest photos, and the nearest in each direction, which reach the next strips."""
+    """Return the pairs of photos to match: the nearest, and the nearest in each direction."""
     places = np.array([photo.pose.position[:2] for photo in photos])
     pairs = set()
     distances, near = KDTree(places).query(places, range(1, min(_CANDIDATES, len(photos)) + 1))

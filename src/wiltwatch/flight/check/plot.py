@@ -62,6 +62,7 @@ def draw_flight(
             Line2D([], [], color=_BAD, label="fly again"),
             Line2D([], [], color=_BAD, marker="x", linestyle="", label="breaks a rule"),
             Patch(facecolor=_GAP, label="gap"),
-            *[Line2D([], [], color="black", linestyle="--", label="boundary")] * bool(boundary),
         ]
+        if boundary:
+            keys.append(Line2D([], [], color="black", linestyle="--", label="boundary"))
         figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)

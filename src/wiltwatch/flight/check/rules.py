@@ -148,7 +148,7 @@ def _of_poses(
 
 
 def _both(rows: np.ndarray, values: np.ndarray) -> Measured:
-    """Charge what lies between two photos to both."""
+    """Assign each value, which is measured between two consecutive photos, to both photos."""
     return np.concatenate([rows[:-1], rows[1:]]), np.tile(values, 2)
 
 

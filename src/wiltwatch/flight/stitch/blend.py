@@ -216,5 +216,5 @@ def _mix(pieces: Sequence[_Piece], scratch: Path) -> tuple[np.ndarray, np.ndarra
 
 
 def _repeated(plane: np.ndarray, bands: int) -> np.ndarray:
-    """NumPy is several times slower to broadcast over a short last axis."""
+    """Repeat a plane for each band. NumPy is several times slower to broadcast it."""
     return cv2.merge([plane] * bands).reshape(*plane.shape, bands)

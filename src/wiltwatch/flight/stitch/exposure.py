@@ -129,7 +129,7 @@ def _solve(terms: sparse.csr_array, spots: np.ndarray, levels: np.ndarray) -> np
         lambda y: terms.T @ (weights**2 * differences(y / weights)),
         dtype=float,
     )
-    for _ in range(3 * bool(len(levels))):
+    for _ in range(3 if len(levels) else 0):
         fitted = lsqr(model, weights * differences(levels), _PULL, 1e-4, 1e-4, iter_lim=300)[0]
         weights[:] = (1 + (differences(levels - terms @ fitted) / _STRAY) ** 2) ** -0.5
     return fitted

@@ -1,7 +1,4 @@
-"""What must hold of a GIS file before GDAL sees it.
-
-GDAL goes by content, follows addresses that it finds, and passes over broken GeoJSON in silence.
-"""
+"""Check a GIS file before GDAL opens it."""
 
 import json
 import re

@@ -223,7 +223,7 @@ def _csv_options(path: Path, readable: Path) -> dict[str, str]:
 def _rows_with_places(
     path: Path, geometries: np.ndarray, ids: np.ndarray, columns: list[np.ndarray]
 ) -> np.ndarray:
-    """Empty rows and totals are skipped, but a row that cannot be placed must not be lost."""
+    """Select the rows that have a position. Skip empty rows and totals, and refuse any other."""
     totals = np.zeros(len(ids), bool)
     for column in columns[:1]:
         totals[:] = [_text(cell).casefold().rstrip(":") in TOTALS for cell in column.tolist()]

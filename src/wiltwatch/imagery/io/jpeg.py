@@ -9,7 +9,7 @@ _FULL_COLOUR = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACT
 def to_jpeg(
     pixels: np.ndarray, quality: int = 85, *, bgr: bool = False, full_colour: bool = False
 ) -> bytes:
-    """`full_colour` keeps each pixel's own colour, where four would share one."""
+    """Encode pixels as JPEG. `full_colour` turns chroma subsampling off."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality]
     if full_colour:
         options += _FULL_COLOUR

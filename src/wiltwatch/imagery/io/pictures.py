@@ -125,7 +125,7 @@ def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def _needs_gdal(path: Path, given: Sequence[str] | None = None) -> bool:
-    """Pillow silently drops bands, their names and their depth, so it gets only ordinary TIFFs."""
+    """Tell whether a file is a TIFF of which Pillow would drop bands, band names or bit depth."""
     if path.suffix.lower() not in (".tif", ".tiff"):
         return False
     if given:

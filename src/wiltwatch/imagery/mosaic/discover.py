@@ -73,7 +73,10 @@ def _headers(
     terrain: Path | None,
     placed: bool,
 ) -> list[Raster]:
-    """`bands` names the bands of each file that has several, or of all the files in turn."""
+    """Read the header of each raster.
+
+    `bands` names the bands of each file that has several, or of all the files in turn.
+    """
     if not bands or len(paths) == 1:
         return [read_header(path, bands, crs, terrain, placed) for path in paths]
     bare = [read_header(path, None, crs, terrain, placed) for path in paths]
@@ -114,7 +117,10 @@ def _joined(rasters: list[Raster]) -> list[Raster]:
 
 
 def _rank(raster: Raster, wanted: Sequence[str] | None) -> int:
-    """People and RGB models are best served by a picture, and other jobs by band files."""
+    """Rate how well a raster suits a job that wants these bands.
+
+    People and RGB models are best served by a picture, and other jobs by band files.
+    """
     names = set(_own_names(raster))
     if wanted != VIEW and not names - {""} >= set(wanted or RGB):
         return _UNFIT

@@ -154,7 +154,10 @@ class Delivery:
         return sorted(PurePosixPath(name) for name in names if _PLAIN.fullmatch(name))
 
     def _list_archive(self, with_pan: bool) -> list[PurePosixPath]:
-        """GDAL reads zip and tar in place. Gzip, and a tar with long names, must be unpacked."""
+        """List an archive's files.
+
+        GDAL reads zip and tar in place. Gzip, and a tar with long names, must be unpacked.
+        """
         self._raw: dict[PurePosixPath, str] = {}
         self._archive = not self.path.name.lower().endswith("gz")
         if self.path.suffix.lower() == ".zip":

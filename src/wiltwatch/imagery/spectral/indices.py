@@ -127,7 +127,10 @@ def find_indices(names: Sequence[str], constants: Mapping[str, object]) -> list[
 
 
 def _gaussian(one: str, other: str, fixed: bool) -> str:
-    """Unless it is fixed, the kernel's width is the pair's mean, which makes kNDVI tanh(NDVI²)."""
+    """Return the formula of a Gaussian kernel of two bands.
+
+    Unless it is fixed, the kernel's width is the pair's mean, which makes kNDVI tanh(NDVI²).
+    """
     sigma = "sigma" if fixed else f"(0.5 * ({one} + {other}))"
     return "1" if one == other else f"exp(-0.5 * (({one} - {other}) / {sigma}) ** 2)"
 

@@ -1,4 +1,4 @@
-"""A build: a model folder whose network takes one size, and how it still serves any image."""
+"""A build is a model folder whose network has a fixed input size. Pad or tile images for it."""
 
 from collections.abc import Callable, Mapping
 from itertools import pairwise, product

@@ -1,4 +1,4 @@
-"""What the engines that run an exported network share."""
+"""The base class of the engines that run an exported network."""
 
 from abc import ABC, abstractmethod
 

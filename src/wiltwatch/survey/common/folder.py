@@ -60,7 +60,7 @@ def staged_survey(folder: Path, overwrite: bool, job: bytes = b"") -> Iterator[P
 
 @contextmanager
 def resumable_survey(folder: Path, overwrite: bool, job: bytes) -> Iterator[tuple[Path, ResumeLog]]:
-    """Also yield the journal, which stays in `folder` until the survey is in place."""
+    """Yield a staging folder, and the resume log, which is kept until the survey is in place."""
     with (
         staged_survey(folder, overwrite, job) as staged,
         open_journal(folder / JOURNAL, job) as journal,

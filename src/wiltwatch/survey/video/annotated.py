@@ -48,7 +48,7 @@ def annotated_video(
             )
             colour = _COLOURS[classes.index(plant["class"]) % len(_COLOURS)]
             named = len(classes) > 1 and plant["class"].isascii()  # the font has no more
-            label = f"{plant['id']} {plant['class'] * named}"
+            label = f"{plant['id']} {plant['class']}" if named else str(plant["id"])
             cv2.rectangle(pixels, (left, top), (right, bottom), colour, weight)
             for dx, ink in ((1, (0, 0, 0)), (0, colour)):
                 at = left + dx, max(top - 5, 12 * weight) + dx

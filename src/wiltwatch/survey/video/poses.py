@@ -1,10 +1,4 @@
-"""Where each look of an aerial video lies on the ground.
-
-Most aircraft record a position but no heading, and a height only above take-off. The picture's
-motion gives the same path in the camera's own axes, in heights above the plants; the turn and
-scale that lay it on the recorded path are the heading and that height. Points on level ground are
-complex numbers, east + i north, so that a turn with a scale is one product.
-"""
+"""Place each look (a frame that the model is run on) of an aerial video on the ground."""
 
 from array import array
 from dataclasses import dataclass, field
@@ -203,7 +197,7 @@ def _fit_run(turn: np.ndarray, move: np.ndarray, recorded: np.ndarray, grain: fl
             least = max(2, grain) if span == _SPANS[-1] else 4 * max(1, grain)
             if fit := _fit(path, recorded[part], weight, least):
                 share = np.maximum(0, 1 - np.abs(travel[part] - knot) / _STRIDE)
-                sums[:, part] += share * [fit[0] * gain, fit[0] * path + fit[1], 1 + 0 * gain]
+                sums[:, part] += share * [fit[0] * gain, fit[0] * path + fit[1], np.ones_like(gain)]
                 break
     return sums[:2] * (1 / np.where(sums[2].real > 0, sums[2].real, np.nan))
 

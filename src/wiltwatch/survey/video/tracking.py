@@ -1,4 +1,4 @@
-"""Detections joined from look to look, so that each plant counts once."""
+"""Track detections from one key frame (a look) to the next, so that each plant counts once."""
 
 from collections import deque
 from collections.abc import Sequence

@@ -90,13 +90,13 @@ def _header(
         kept = {tag: tags[tag] for tag in tags if not level or tag in _OF_EVERY_LEVEL}
         image = {tag: _numbers(_SHORT, n) for tag, n in _OF_A_MASK.items()} if part else kept
         if level or part:
-            image[_KIND] = _numbers(_LONG, _OVERVIEW * bool(level) + _MASK * part)
+            image[_KIND] = _numbers(_LONG, (_OVERVIEW if level else 0) | (_MASK if part else 0))
         image[_WIDTH] = _numbers(_LONG, levels[level].width)
         image[_HEIGHT] = _numbers(_LONG, levels[level].height)
         image[_OFFSETS] = _numbers(_LONG8 if big else _LONG, offsets[level][:, part])
         image[_SIZES] = _numbers(_LONG, sizes[level][:, part])
         images.append(image)
-    promises = _PROMISES + "MASK_INTERLEAVED_WITH_IMAGERY=YES\n" * masked
+    promises = _PROMISES + ("MASK_INTERLEAVED_WITH_IMAGERY=YES\n" if masked else "")
     note = _even(f"GDAL_STRUCTURAL_METADATA_SIZE={len(promises):06d} bytes\n{promises}".encode())
     magic, word, count = (b"II+\0\x08\0\0\0", "Q", "Q") if big else (b"II*\0", "I", "H")
     wide = struct.calcsize(f"<{word}")
