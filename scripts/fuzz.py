@@ -31,7 +31,8 @@ from wiltwatch.imagery.photos.flight import read_flight  # noqa: E402
 from wiltwatch.imagery.photos.placement import Placement  # noqa: E402
 from wiltwatch.imagery.video.srt import read_srt  # noqa: E402
 
-SECONDS_AN_INPUT = 10
+SECONDS_AN_INPUT = 5
+"""Of CPU time, so that a busy machine causes no failure."""
 MOST_KEPT = 200
 
 
@@ -65,13 +66,13 @@ def readers_of(target: str) -> list[Reader]:
 
 def outcome_of(read: Callable[[Path], object], path: Path) -> str:
     """Return the kind of answer that a parser gives: its message, without the parts that vary."""
-    signal.alarm(SECONDS_AN_INPUT)
+    signal.setitimer(signal.ITIMER_PROF, SECONDS_AN_INPUT)
     try:
         read(path)
     except WiltwatchError as error:
         return " ".join(re.findall(r"(?<= )[a-z]{3,}(?= )", str(error)))[:120]
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
     return "read"
 
 
@@ -88,11 +89,11 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, default=Path("fuzz-failures"))
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (options.megabytes * 2**20,) * 2)
-    signal.signal(signal.SIGALRM, too_slow)
+    signal.signal(signal.SIGPROF, too_slow)
     warnings.simplefilter("ignore")
     rng, readers = random.Random(options.seed), readers_of(options.target)
     failures: set[tuple[str, str, int | None]] = set()
-    tried, end = 0, time.monotonic() + options.seconds
+    tried, end, started = 0, time.monotonic() + options.seconds, time.process_time()
     with tempfile.TemporaryDirectory() as scratch:
         paths = [own.place(Path(scratch, str(number))) for number, own in enumerate(readers)]
         # An input that gets a new kind of answer is changed further, to reach deeper.
@@ -116,7 +117,8 @@ def main() -> int:
             else:
                 if outcome == "read" or len(corpus) < MOST_KEPT:
                     corpus[outcome or "refused"] = data.decode(errors="replace")
-    print(f"{options.target}: {tried:,} inputs, {len(failures)} kind(s) of failure")
+    effort = f"{tried:,} inputs in {time.process_time() - started:.0f} s of CPU"
+    print(f"{options.target}: {effort}, {len(failures)} kind(s) of failure")
     return 1 if failures else 0
 
 
