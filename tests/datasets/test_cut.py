@@ -15,8 +15,8 @@ from wiltwatch.api.dataset import cut_dataset
 from wiltwatch.cli.dataset.commands import app
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.vectors.files import read_features
 from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.sheets.places import read_places
 
 CRS, WEST, NORTH = "EPSG:4547", 512_000, 3_380_000  # this CRS lists northing first
 TREES = [(30, 30), (150, 40), (300, 100), (420, 220), (90, 350), (256, 290), (470, 470), (30, 480)]
@@ -157,7 +157,7 @@ GPX = '<gpx version="1.1" creator="x"><wpt lat="0" lon="117"><name>枯死</name>
 )
 def test_vector_formats(tmp_path, name, text, crs):
     (tmp_path / name).write_bytes(text.encode())
-    features = read_features(tmp_path / name, "EPSG:32650", source_crs=crs)
+    features = read_places(tmp_path / name, "EPSG:32650", source_crs=crs)
     # Zone 50's central meridian, 117 degrees east, has an easting of 500 km by definition.
     assert shapely.get_coordinates(features.geometries).round(3).tolist() == [[500_000, 0]]
     assert features.texts("name") == ["枯死"]
@@ -167,8 +167,8 @@ def test_vector_formats(tmp_path, name, text, crs):
     ("name", "text", "cause"),
     [
         ("t.csv", "x,y\n500000,0\n", "does not say which CRS"),
-        ("t.csv", "lon,lat\n30,117\n", "not swapped"),
-        ("t.csv", "lon,lat\n117,30\n117,?\n", "record 2"),
+        ("t.csv", "lon,lat\n30,117\n", "swapped"),
+        ("t.csv", "lon,lat\n117,30\n117,?\n", "row 3"),
         ("t.csv", "a,b\n117,30\n", "no coordinate columns"),
         ("t.gpkg", "", "cannot be read"),
         ("t.qgz", "", "not a GIS file"),
@@ -177,4 +177,4 @@ def test_vector_formats(tmp_path, name, text, crs):
 def test_unusable_vector_files(tmp_path, name, text, cause):
     (tmp_path / name).write_bytes(text.encode("gbk"))
     with pytest.raises(WiltwatchError, match=cause):
-        read_features(tmp_path / name, "EPSG:32650")
+        read_places(tmp_path / name, "EPSG:32650")

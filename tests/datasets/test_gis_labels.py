@@ -10,7 +10,7 @@ from wiltwatch import WiltwatchError
 from wiltwatch.api.cut import cut_dataset
 from wiltwatch.datasets.cut.crowns import to_crowns
 from wiltwatch.datasets.formats.read import read_dataset
-from wiltwatch.geo.vectors.files import read_features
+from wiltwatch.sheets.places import read_places
 
 CROWNS = [
     shapely.Point(WEST + 5 + 10 * i, NORTH - 5 - 10 * j).buffer(2)
@@ -30,7 +30,7 @@ def layer(path, shapes=CROWNS, encoding="utf-8", **fields):
 
 
 def crowns_of(path):
-    return to_crowns(read_features(path, CRS), None, None, None)
+    return to_crowns(read_places(path, CRS), None, None, None)
 
 
 STATES, IDS = ["Alive", "Dead"] * 8, [f"T{n}" for n in range(16)]
@@ -86,7 +86,7 @@ def test_a_shapefile_without_a_cpg_file(tmp_path, name, encoding, code_page):
     table = bytearray(path.with_suffix(".dbf").read_bytes())
     table[29] = code_page
     path.with_suffix(".dbf").write_bytes(table)
-    assert read_features(path, CRS).texts("name") == [name]
+    assert read_places(path, CRS).texts("name") == [name]
 
 
 def plot(path, width=400):
@@ -113,5 +113,5 @@ def test_ground_between_distant_plots_is_not_taught_as_healthy(tmp_path):
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
 def test_a_table_of_points_as_excel_saves_it(tmp_path, encoding):
     (path := tmp_path / "a.csv").write_text("类别,经度,纬度\n枯死,114.1,30.5\n", encoding)
-    features = read_features(path, "EPSG:4326")
+    features = read_places(path, "EPSG:4326")
     assert features.texts("类别") == ["枯死"] and features.geometries[0].coords[0] == (114.1, 30.5)

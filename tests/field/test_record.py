@@ -125,6 +125,19 @@ def test_a_pack_knows_its_survey(folder, tmp_path):
         load(changes, "id,lon,lat,result\n5,{},{},felled".format(*lonlat(ROW[5] + SHIFT)[0]))
 
 
+def test_a_tree_drawn_after_a_comparison_or_in_a_copy_is_not_taken_for_another(folder, tmp_path):
+    changes = next_season(folder, "changes", [*ROW, (50, 130)]).folder  # with a new tree 11
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    for survey, crown in ((folder, ground(50, 160, 54, 164)), (copy, ground(50, 190, 54, 194))):
+        with open_survey(survey) as opened:
+            opened.record([Event("review", None, "accepted", "dead", crown)])
+    pack = filled_pack(folder, tmp_path / "pack", {11: "felled"})
+    for survey, cause in ((changes, "another survey"), (copy, "tree 11 is 30 m")):
+        with pytest.raises(UnplacedRows, match=cause):
+            import_results(survey, pack)
+    assert import_results(folder, pack).recorded == {"felled": 1}
+
+
 def test_next_seasons_pack_may_say_the_same_again(folder, tmp_path):
     import_results(folder, filled_pack(folder, tmp_path / "first", {1: "felled"}))
     changes = next_season(folder, "changes").folder
@@ -141,7 +154,7 @@ def test_a_tree_that_a_person_vouched_for_stays_until_a_person_removes_it(folder
     record(second.folder, "review", {1: "accepted", 11: "rejected", 12: "rejected"})
     third = next_season(second.folder, "third", ROW[1:]).folder
     assert to_visit(third) == [*ALL, 12]
-    load(third, "id,result\n12,not found\n")
+    assert "tested positive" in load(third, "id,result\n12,not found\n").notes[0]
     assert to_visit(third) == ALL
 
 

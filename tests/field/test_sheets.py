@@ -9,6 +9,7 @@ from wiltwatch.field.crown_file import CrownSettings, crown_options
 from wiltwatch.field.lab.read import read_tests
 from wiltwatch.flight.align.control.read import read_marks
 from wiltwatch.imagery.video.robot_log import read_log
+from wiltwatch.sheets.places import read_places
 
 
 @pytest.fixture
@@ -30,6 +31,7 @@ def test_a_result_with_anything_added_is_refused(unchanged):
         *("felled; pending", "felled - no", "sample removed", "sampled/felled", "felled ✗"),
         *("伐除(计划)", "已伐除,否", "拟伐除", "not 伐除", "no tree felled", "found, not found"),
         *("present", "未发现", "+", "yes", "positive or negative", "felled 2027-09-01?"),
+        *("-felled", "felled -", "felled..."),
     ]
     with pytest.raises(UnplacedRows) as caught:
         load(unchanged, "id,result\n" + "".join(f'1,"{cell}"\n' for cell in cells))
@@ -55,6 +57,16 @@ def test_a_result_with_anything_added_is_refused(unchanged):
         ("ID,Tree,Result\n1,T7,felled", "may be '1' or 'T7'"),
         ("ID,Name,Result\n1,T7,felled", "may be '1' or 'T7'"),
         ("ID,Baum,Result\n1,T7,felled", "may be '1' or 'T7'"),
+        ("ID,Baum,Result\n1,T-7,felled", "may be '1' or 'T-7'"),
+        ("编号,标号,结果\n1,7号,伐除", "may be '1' or '7号'"),
+        ("id,result\n-7,felled", "not a tree's id"),
+        ("id,result,felled\n7,felled,no", "both felled and not felled"),
+        ("id,result,done\n7,felled,no", "under `done`"),
+        ("编号,结果,是否完成\n7,伐除,否", "under `done`"),
+        ("id,felled\n7,2999-09-01", "may be a plan"),
+        ("id,result,date\n7,felled,next week", "is not a date"),
+        ("id,result,date\n7,felled,planned 2026-09-01", "is not a date"),
+        ("id,lab,date\n7,negative,2226-09-01", "over a year from now"),
         ("id,lab\n7,not found", "Write only positive or negative"),
         ("id,lab\n7,yes", "Write only positive or negative"),
         ("id,target,lab\n7,COX,positive", "gene of the plant"),
@@ -161,12 +173,23 @@ def test_crowns_are_read_like_any_sheet(tmp_path):
     assert (given.names.tolist(), given.widths.tolist()) == (["甲1"], [3.5])
 
 
-def test_readers_advise_only_options_that_they_have(tmp_path):
-    (path := tmp_path / "a.txt").write_bytes(b"name,size\n\x81\xff\x8d,2\n")
-    for read in (read_marks, lambda path: crown_options(path, "EPSG:32650", ground(0, 0, 9, 9))):
-        with pytest.raises(WiltwatchError) as caught:
-            read(path)
-        assert "--" not in str(caught.value)
+def test_every_reader_of_positions_takes_an_encoding(tmp_path):
+    text = "name,lon,lat,photo,column,row\nсосна,{},{},a.jpg,1,2\n".format(*lonlat(ROW[0])[0])
+    (path := tmp_path / "a.csv").write_text(text, "cp1251")
+    assert read_marks(path, "cp1251")[0].name == "сосна"
+    crowns = CrownSettings(path, encoding="cp1251")
+    assert crown_options(crowns, "EPSG:32650", ground(0, 0, 500, 500)).given.names[0] == "сосна"
+
+
+def test_labels_are_read_like_any_sheet(tmp_path):
+    text = "样地7\n类别,位置,\n,经度,纬度\n枯死,东经118°07′16.67″,北纬30°04′41.5″\n"
+    (path := tmp_path / "a.csv").write_text(text, "gbk")
+    found = read_places(path, "EPSG:4326")
+    assert found.geometries[0].coords[0] == pytest.approx((118.1212972, 30.0781944), abs=1e-7)
+    assert found.texts("类别") == ["枯死"]
+    path.write_text("横坐标,纵坐标\n500000,0\n", "utf-16")
+    path.with_suffix(".prj").write_text("EPSG:32650")
+    assert read_places(path, "EPSG:4326").geometries[0].coords[0] == pytest.approx((117, 0))
 
 
 @pytest.mark.parametrize("heading", ["Target", "Target Name", "Kanal"])

@@ -17,12 +17,12 @@ from wiltwatch.field.lab.read import read_tests
 from wiltwatch.field.results.parse import understand
 from wiltwatch.field.results.read import read_sheet
 from wiltwatch.flight.align.control.read import read_marks
-from wiltwatch.geo.vectors.files import read_features
 from wiltwatch.imagery.photos.tags import read_tags
 from wiltwatch.imagery.video.robot_log import read_log
 from wiltwatch.imagery.video.srt import read_srt
 from wiltwatch.inference.card import BUNDLED, load_model
 from wiltwatch.sheets.cells import Unreadable
+from wiltwatch.sheets.places import read_places
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def photo(path):
 
 
 def features(path):
-    found = read_features(path, "EPSG:4326")
+    found = read_places(path, "EPSG:4326")
     return list(map(str, found.geometries)), found.texts("name")
 
 

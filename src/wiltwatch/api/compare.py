@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from wiltwatch.api._steps.checks import require_extra
 from wiltwatch.api.train import read_for_training
 from wiltwatch.core.files import require_new_folder, staged_file, staged_files
+from wiltwatch.core.manifest import remember_files, require_unchanged
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.datasets.classes import with_classes
 from wiltwatch.datasets.formats.folders import split_named
@@ -19,7 +20,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.compare.plots import PICTURES, write_pictures
 from wiltwatch.evaluation.compare.predictions import read_predictions
 from wiltwatch.evaluation.compare.rows import ModelComparison, cautions, compare_trials
-from wiltwatch.evaluation.compare.tables import REPORT, write_tables
+from wiltwatch.evaluation.compare.tables import REPORT, TABLES, write_tables
 from wiltwatch.evaluation.evaluate import model_trial
 from wiltwatch.evaluation.strata import find_strata
 from wiltwatch.evaluation.trials import Scored, Trial, make_trial
@@ -75,6 +76,7 @@ def compare_models(
     _check_request(grid, settings, bool(models or predictions), split)
     if not (home / MARKER).is_file():
         require_new_folder(home)
+    require_unchanged(home / split, [*TABLES, *PICTURES])
     variants = grid.variants(settings) if grid else {}
     finished = _load_models(models)
     order = _order([*variants, *finished, *dict.fromkeys(p.name for p in predictions)], baseline)
@@ -125,6 +127,8 @@ def compare_models(
         write_pictures(trials, samples, strata, split, data.resolution, staged)
         drawn = [name for name in PICTURES if (staged / name).exists()]
         write_tables(comparison, drawn, staged)
+        require_unchanged(home / split, [*TABLES, *PICTURES])  # training may have taken hours
+    remember_files(home / split, [*TABLES, *drawn])
     for stale in set(PICTURES) - set(drawn):
         (home / split / stale).unlink(missing_ok=True)
     return comparison

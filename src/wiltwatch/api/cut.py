@@ -51,6 +51,7 @@ def cut_dataset(
     class_name: str | None = None,
     layer: str | None = None,
     labels_crs: str | None = None,
+    encoding: str | None = None,
     area: str | Path | None = None,
     tile: int | None = None,
     resolution: float | None = None,
@@ -78,6 +79,7 @@ def cut_dataset(
         class_name: One class for every plant, instead of a field; by default `diseased`.
         layer: The layer of `labels`, if it has several.
         labels_crs: The CRS of `labels`, if it records none or a wrong one.
+        encoding: The encoding of `labels`, if it is detected wrongly.
         area: Polygons around the ground where every plant is labelled. By default that is taken
             to be the rectangle that each group of nearby labels spans.
         tile: The side of a tile, in pixels; by default 640, 512 for masks or 200 for chips.
@@ -102,6 +104,7 @@ def cut_dataset(
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.geo.vectors.files import read_features
     from wiltwatch.imagery.mosaic.reader import open_mosaic
+    from wiltwatch.sheets.places import read_places
 
     mosaics, output = as_paths(mosaics), Path(output)
     labels, area = (Path(path) if path else None for path in (labels, area))
@@ -125,7 +128,10 @@ def cut_dataset(
     ):
         metres, features, crowns, canopy, tested = mosaic.resolution, None, None, None, None
         if labels:
-            features = read_features(labels, mosaic.crs, layer=layer, source_crs=labels_crs)
+            features = read_places(
+                labels, mosaic.crs, layer=layer, source_crs=labels_crs, encoding=encoding,
+                crs_option="--labels-crs",
+            )  # fmt: skip
             size = POINT_METRES if kind.per_picture else crown
             name, split_parts = "tree" if results else class_name, not (results or kind.per_picture)
             crowns = to_crowns(features, class_field, name, size, split_parts)

@@ -12,6 +12,7 @@ from wiltwatch.core.files import (
     staged_file,
     staged_files,
 )
+from wiltwatch.core.manifest import remember_files, require_unchanged
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.sources import Imagery
 from wiltwatch.core.tables import write_csv
@@ -60,7 +61,7 @@ def predict_images(
             camera tags, or else that of the model's training pictures.
         bands: A name for each band of the pictures, if their own names are missing or wrong.
         draw: A new folder in which to save each picture with its boxes drawn.
-        overwrite: Replace `output`, and pictures in `draw`, if they exist.
+        overwrite: Replace `output` if it exists, and earlier drawings in `draw`.
         progress: Told of each picture.
     """
     chosen, inputs = load_model(model), as_paths(images)
@@ -70,6 +71,8 @@ def predict_images(
     if output is not None:
         require_new_file(Path(output), overwrite, paths)
     drawings = _drawing_names(Path(draw), inputs, paths, overwrite) if draw else []
+    if draw:
+        require_unchanged(Path(draw), drawings)
 
     def keep(index: int, found: PictureResult) -> list[Prediction]:
         if folder:
@@ -88,6 +91,8 @@ def predict_images(
         if output is not None:
             with staged_file(Path(output)) as staged:
                 write_csv(staged, COLUMNS, ((str(row.image), *row[1:]) for row in rows))
+    if draw:
+        remember_files(Path(draw), drawings)
     return rows
 
 

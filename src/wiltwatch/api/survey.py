@@ -52,6 +52,7 @@ def run_survey(
     crowns: "CrownSettings | str | Path | None" = None,
     terrain: Source | None = None,
     control: str | Path | None = None,
+    encoding: str | None = None,
     takeoff: float | tuple[float, float] | None = None,
     height: float | None = None,
     aircraft_yaw: bool = False,
@@ -77,6 +78,7 @@ def run_survey(
         crowns: For a mask model: a file of the trees' outlines or positions, or more settings.
         terrain: A raster of elevations, for photos or a satellite product with no map grid.
         control: For photos: a file of ground control points.
+        encoding: The encoding of `control`, if it is detected wrongly.
         takeoff: For photos with `terrain`: the take-off's elevation, or longitude and latitude.
         height: For photos that record none: metres above the take-off.
         aircraft_yaw: For photos: trust the aircraft's yaw over the gimbal's.
@@ -106,7 +108,7 @@ def run_survey(
             _refuse(of_rasters | {"--scheduler": scheduler}, "rasters, not photos")
             return survey_photos(
                 paths, folder, model=chosen, threshold=threshold, areas=areas,
-                model_resolution=model_resolution, control=control,
+                model_resolution=model_resolution, control=control, encoding=encoding,
                 placement=Placement(heights, takeoff, height, aircraft_yaw),
                 overwrite=overwrite, progress=progress,
             )  # fmt: skip

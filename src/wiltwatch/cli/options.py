@@ -23,7 +23,7 @@ AreasCrs = Annotated[
 ]
 AreasEncoding = Annotated[
     str | None,
-    Option(metavar="NAME", help="Of a Shapefile's text; else its .cpg file's, or else GBK."),
+    Option(metavar="NAME", help="Of a Shapefile's text, if it is detected wrongly."),
 ]
 
 Photos = Annotated[list[Path], Argument(metavar="PHOTOS...", help="Photos, or folders of them.")]

@@ -93,6 +93,9 @@ def survey(
     control: Annotated[
         Path | None, Option(metavar="FILE", help="Ground control points, for photos.")
     ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of --crowns or --control, if detected wrongly.")
+    ] = None,
     takeoff: Takeoff = None,
     height: Height = None,
     aircraft_yaw: AircraftYaw = False,
@@ -122,7 +125,7 @@ def survey(
     if regions or any(value is not None for value in crown_options):
         from wiltwatch.field.crown_file import CrownSettings
 
-        settings = CrownSettings(*crown_options, regions)
+        settings = CrownSettings(*crown_options, regions, encoding)
     with progress_bar() as progress:
         summary = run_survey(
             imagery,
@@ -137,6 +140,7 @@ def survey(
             crowns=settings,
             terrain=terrain,
             control=control,
+            encoding=encoding,
             takeoff=takeoff_point(takeoff),
             height=height,
             aircraft_yaw=aircraft_yaw,

@@ -8,6 +8,14 @@ _USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "
 """What Excel and Notepad save in Chinese and in western languages. GB 18030 includes GBK."""
 
 
+def encoding_of(data: bytes) -> str:
+    """Return the name of the encoding that some bytes are in. Bytes that are no text get UTF-8."""
+    import chardet
+
+    detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_USUAL)
+    return detected["encoding"] or "utf-8"
+
+
 def read_text(path: Path, encoding: str | None = None, option: str | None = None) -> str:
     """Return the text of a file. `decode_text` describes the other arguments."""
     return decode_text(path.read_bytes(), path, encoding, option)
@@ -24,11 +32,7 @@ def decode_text(
         encoding: The encoding to use. By default it is detected.
         option: The command's option that names an encoding, if it has one.
     """
-    import chardet
-
-    if encoding is None:
-        detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_USUAL)
-        encoding = detected["encoding"] or "utf-8"
+    encoding = encoding or encoding_of(data)
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyproj
 import shapely
 
-from wiltwatch.core.tables import TEXTS, WORKBOOKS, Table, read_tables
 from wiltwatch.datasets.cut.crowns import MAX_CROWN_METRES, diameter
 from wiltwatch.datasets.formats.labels import number
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.crs import WGS84
-from wiltwatch.geo.vectors.files import Features, read_features, reproject_shapes
+from wiltwatch.geo.vectors.files import Features
 from wiltwatch.inference.masks import DISEASED_SHARE
-from wiltwatch.sheets.cells import Unreadable, read_position
-from wiltwatch.sheets.headings import Header, find_header, has_position, role_of
+from wiltwatch.sheets.headings import role_of
+from wiltwatch.sheets.places import read_places
 from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions, GivenCrowns
 
 MAX_CROWNS = 1_000_000
@@ -39,6 +36,8 @@ class CrownSettings:
     """How much of its crown makes a tree diseased; by default a tenth."""
     regions: bool = False
     """List diseased regions, without looking for the crowns around them."""
+    encoding: str | None = None
+    """The encoding of a CSV file or a Shapefile. By default it is detected."""
 
 
 def crown_options(
@@ -69,14 +68,12 @@ def crown_options(
 def _read(
     path: Path, said: CrownSettings, width_field: str | None, crs: str, ground: shapely.Geometry
 ) -> GivenCrowns:
-    features = None
-    if path.suffix.lower() in (*WORKBOOKS, *TEXTS) and path.is_file():
-        features = _sheet(path, said.crs, crs)
-    features = features or read_features(
+    features = read_places(
         path,
         crs,
         layer=said.layer,
         source_crs=said.crs,
+        encoding=said.encoding,
         limit=MAX_CROWNS,
         crs_option="--crowns-crs",
     )
@@ -121,46 +118,3 @@ def _shapes(features: Features) -> tuple[np.ndarray, np.ndarray]:
     points, owners = shapely.get_parts(shapes[spots], return_index=True)
     rows = np.concatenate([np.flatnonzero(flat), np.flatnonzero(spots)[owners]])
     return np.concatenate([shapes[flat], points]), rows
-
-
-def _header(table: Table) -> Header | None:
-    return find_header(table, role_of, has_position)
-
-
-def _sheet(path: Path, source: str | None, crs: str) -> Features | None:
-    """Read a sheet of positions. Returns None for a CSV file with none, which may hold WKT."""
-    places, rows, on_grid = [], [], set()
-    for sheet, table in read_tables(path, _header):
-        header = _header(table)
-        assert header
-        for line, row in header.body(table):
-            if not (cells := header.by_role(row)):
-                continue
-            try:
-                position, grid = read_position(cells)
-                if position is None:
-                    raise Unreadable("it has no position. Give both coordinates")
-            except Unreadable as error:
-                place = f"{sheet}, row {line}" if sheet else f"row {line}"
-                raise WiltwatchError(f"{path}, {place}: {error}.") from error
-            places.append(position)
-            on_grid.add(grid)
-            rows.append({c.text.strip(): t for c, t in zip(header.columns, row, strict=False)})
-    if not places and path.suffix.lower() == ".csv":
-        return None
-    if len(on_grid) != 1:
-        raise WiltwatchError(
-            f"{path} needs `longitude` and `latitude` (经度, 纬度) in every row, or `x` and `y`."
-        )
-    in_degrees = not on_grid.pop()
-    if not (source or in_degrees):
-        raise WiltwatchError(f"{path} has x and y. Name their CRS, as in --crowns-crs EPSG:4547.")
-    try:
-        points = reproject_shapes(shapely.points(places), source or WGS84, crs)
-    except pyproj.exceptions.ProjError as error:
-        raise WiltwatchError(f"{source!r:.80} is not a CRS. Name one such as EPSG:4547.") from error
-    if not np.isfinite(shapely.get_coordinates(points)).all():
-        raise WiltwatchError(f"{path} has positions outside its CRS. Correct it or --crowns-crs.")
-    names = dict.fromkeys(name for row in rows for name in row if name)
-    fields = {name: np.array([row.get(name, "").strip() for row in rows], object) for name in names}
-    return Features(path, points, np.arange(1, len(rows) + 1), fields)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 import dateutil.parser
@@ -12,7 +12,9 @@ import dateutil.parser
 from wiltwatch.sheets.vocabulary import WAYPOINT_PREFIX
 
 _NOTHING = {"", "-", "--", "—", "–", "/", "n/a", "#n/a", "na", "nan", "null", "none", "☐"}
-_ID = re.compile(rf"(?:{WAYPOINT_PREFIX.lower()}|tree|no\.?|#)?[ _-]*(\d{{1,15}})(?:[.,]0+)?号?")
+_ID = re.compile(
+    rf"(?:(?:{WAYPOINT_PREFIX.lower()}|tree|no\.?|#)[ _-]*)?(\d{{1,15}})(?:[.,]0+)?号?"
+)
 _UNLIKE_DAYS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 """Fill what a date leaves out, so that an incomplete one has two readings."""
 _TIME_OF_DAY = re.compile(r"[ t.号]*(?:\d\d?:[\d:.]+ ?(?:[ap]m)? ?(?:z|utc|[-+][\d:]+)?)?")
@@ -90,20 +92,24 @@ def read_coordinate(text: str, axis: str = "") -> float:
     return -size if {before, after} & {"-", "s", "w"} else size
 
 
-@lru_cache(4096)
 def read_date(text: str) -> str | None:
     """Return an ISO date, or nothing unless the text can mean only one day."""
-    word = re.sub("[年月]", "-", plain(text[:60])).replace("日", " ")
+    days = possible_days(text)
+    return min(days).isoformat() if len(days) == 1 else None
+
+
+@lru_cache(4096)
+def possible_days(text: str) -> frozenset[date]:
+    """Return one day for a clear date, two for one such as 03/04/2027, and none for other text."""
+    word = re.sub("[年月]", "-", plain(text[:60])).replace("日", " ").rstrip("号- ")
     with suppress(ValueError, ArithmeticError):
         if match := re.match(r"(\d{4})(?:[-/. ]+(\d\d?)[-/. ]+(\d\d?)|(\d\d)(\d\d))(?!\d)", word):
-            if not _TIME_OF_DAY.fullmatch(word[match.end() :]):
-                return None
-            return date(*(int(part) for part in match.groups() if part)).isoformat()
-        if re.fullmatch(r"[45]\d{4}", word):  # a spreadsheet's count of days
-            return date.fromordinal(date(1899, 12, 30).toordinal() + int(word)).isoformat()
-        readings = {
+            day = date(*(int(part) for part in match.groups() if part))
+            return frozenset([day] if _TIME_OF_DAY.fullmatch(word[match.end() :]) else [])
+        if re.fullmatch(r"[45]\d{4}(\.\d+)?", word):  # a spreadsheet's count of days
+            return frozenset([date(1899, 12, 30) + timedelta(int(word[:5]))])
+        return frozenset(
             dateutil.parser.parse(word, default=default, dayfirst=first, ignoretz=True).date()
             for first, default in zip((True, False), _UNLIKE_DAYS, strict=True)
-        }
-        return readings.pop().isoformat() if len(readings) == 1 else None
-    return None
+        )
+    return frozenset()

@@ -1,6 +1,7 @@
 """The words for field and laboratory results. A cell is read only if all of it is known."""
 
 import re
+from datetime import date, timedelta
 from functools import lru_cache
 
 from wiltwatch.sheets.cells import Unreadable, folded, is_blank, plain, read_date
@@ -58,6 +59,7 @@ _CURES = {
 _USUAL = ("not found", "found", "sampled", "felled", "positive", "negative", "extra")
 _USUAL_WORD = re.compile("|".join(w.replace(" ", "") + "|" + CHINESE[w] for w in _USUAL))
 _BETWEEN = re.compile(r"[,;、&]| and |并且?|且|(?<=\w) ?\+ ?(?=\w)")
+_HYPHEN = re.compile(r"(?<=\w)-(?=\w)")
 _YES = {"y", "yes", "true", "1", "ok", "done", "是", "有", "√", "✓", "✔", "☑"}
 _NO = {"n", "no", "false", "0", "否", "无", "×", "✗", "✘"}
 _HOST_GENES = re.compile(
@@ -73,13 +75,15 @@ def results_in(text: str, column: str = "result") -> frozenset[str] | None:
     So `not felled`, `felled?` and `felled, next week` are never taken for `felled`.
     """
     results: set[str] = set()
-    for clause in _BETWEEN.split(plain(text[:200].replace("\n", " ")).rstrip(".!。")):
-        if not (letters := folded(clause).replace("-", "")):
+    if len(text) > 200 or ".." in (words := plain(text)):
+        return None
+    for clause in _BETWEEN.split(words.rstrip(".!。")):
+        if not (letters := _HYPHEN.sub("", folded(clause))):
             continue
         if (meanings := _meanings(letters, column)) is None:
             return None
         results |= meanings
-    if len(text) > 200 or clause.endswith("-") or (NO_RESULT in results and len(results) > 1):
+    if NO_RESULT in results and len(results) > 1:
         return None
     return frozenset(results) or None
 
@@ -121,11 +125,22 @@ def read_result(text: str, column: str) -> frozenset[str]:
     return results
 
 
+def is_yes(text: str) -> bool:
+    """Tell whether a cell is a tick, or a word for yes."""
+    return plain(text) in _YES
+
+
+def is_no(text: str) -> bool:
+    """Tell whether a cell is a cross, or a word for no."""
+    return plain(text) in _NO
+
+
 def _read_tick(text: str, state: str) -> frozenset[str]:
-    word = plain(text)
-    if word in _NO:
+    if is_no(text):
         return frozenset({"not found" if state == "found" else NO_RESULT})
-    if word in _YES or tick_date(text):
+    if (day := tick_date(text)) and day > (date.today() + timedelta(1)).isoformat():
+        raise Unreadable(f"{day} is still to come, so it may be a plan. Write yes once it is done")
+    if is_yes(text) or day:
         return frozenset({state})
     if (results := results_in(text)) in ({state}, {NO_RESULT}):
         return results or frozenset()

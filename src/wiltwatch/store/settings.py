@@ -23,8 +23,8 @@ class ComparisonRecord(msgspec.Struct, frozen=True):
     shift_m: tuple[float, float]
     """East and north, from the old flight to the new."""
     aligned: bool
-    follows: list[str] = []
-    """The identities of the earlier surveys whose tree ids this one keeps."""
+    follows: dict[str, int] = {}
+    """For each earlier survey whose ids this one keeps: its identity, and its highest id then."""
 
 
 class UnreadableRecord(msgspec.Struct, frozen=True):

@@ -10,6 +10,7 @@ from wiltwatch.store.earlier_rules import restated_trees
 from wiltwatch.store.layers import (
     SQL_TYPES,
     attribute_types,
+    geometry_column,
     index_ids,
     index_layer,
     insert_features,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 LAYER = "trees"
 _CHANGES = ("insert", "update", "delete")
+_REFUSE = "SELECT RAISE(ABORT, 'detections cannot be changed; edit the layer trees')"
 _AMONG = "id IN (SELECT value FROM json_each(?))"
 
 
@@ -42,9 +44,10 @@ class StoredTrees:
     def is_untouched(self) -> bool:
         """Tell, without reading it, whether only this class has changed the layer's rows."""
         sql = (
-            "SELECT count(*) FROM sqlite_master WHERE tbl_name = ? AND name LIKE 'trees_touched_%'"
+            "SELECT count(*) FROM sqlite_master WHERE name LIKE tbl_name || '_touched_%'"
+            " AND tbl_name IN ('trees', 'detections')"
         )
-        watched = self._file.execute(sql, (LAYER,)).fetchone()[0] == len(_CHANGES)
+        watched = self._file.execute(sql).fetchone()[0] == 2 * len(_CHANGES)
         return watched and recall(self._file, LAYER) is not None
 
     def upgrade(self) -> None:
@@ -107,11 +110,22 @@ class StoredTrees:
 
 
 def watch_layer(file: sqlite3.Connection) -> None:
-    """Mark the layer as wiltwatch's, with triggers that remove the mark when any row changes."""
+    """Mark the layer as wiltwatch's, with triggers that remove the mark when any row changes.
+
+    Other triggers refuse a change to `detections`, other than in a column that a user has added.
+    """
     remember(file, LAYER, b"")
+    shape = geometry_column(file, "detections")
+    edges = [f"ST_{edge}(NEW.{shape})" for edge in ("MinX", "MaxX", "MinY", "MaxY")]
+    new = ", ".join(["NEW.id", "NEW.class", "NEW.score", *edges])
+    differs = f"WHEN ({new}) IS NOT ({new.replace('NEW.', 'OLD.')})"
     for change in _CHANGES:
-        file.execute(f"DROP TRIGGER IF EXISTS trees_touched_{change}")
-        file.execute(
-            f"CREATE TRIGGER trees_touched_{change} AFTER {change} ON {LAYER}"
-            f" BEGIN DELETE FROM {TABLE} WHERE name = '{LAYER}'; END"
-        )
+        for layer, condition, action in (
+            (LAYER, "", f"DELETE FROM {TABLE} WHERE name = '{LAYER}'"),
+            ("detections", differs if change == "update" else "", _REFUSE),
+        ):
+            file.execute(f"DROP TRIGGER IF EXISTS {layer}_touched_{change}")
+            file.execute(
+                f"CREATE TRIGGER {layer}_touched_{change} AFTER {change} ON {layer} {condition}"
+                f" BEGIN {action}; END"
+            )

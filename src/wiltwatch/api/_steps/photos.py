@@ -36,6 +36,7 @@ def survey_photos(
     model_resolution: float | None = None,
     placement: Placement | None = None,
     control: str | Path | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
     **old: Any,
@@ -51,6 +52,7 @@ def survey_photos(
         model_resolution: Metres a pixel of the model's training pictures, in place of its card's.
         placement: What the user knows about the flight.
         control: Ground control points: OpenDroneMap's gcp_list.txt, or a sheet.
+        encoding: The encoding of `control`, if it is detected wrongly.
         overwrite: Replace a survey in `folder`, unless anything has been recorded in it.
         progress: Told of each photo.
     """
@@ -80,7 +82,7 @@ def survey_photos(
     job = job_key(model, "photos", seen_at, threshold)
     with resumable_survey(folder, overwrite, job) as (staged, journal):
         marks = Path(control) if control else None
-        run = survey_flight(flight, model, seen_at, threshold, marks, journal, progress)
+        run = survey_flight(flight, model, seen_at, threshold, marks, journal, progress, encoding)
         used = [file for photo in run.flight.photos for file in photo.band_files or [photo.path]]
         remarks += describe_choice(paths, used, [item.path for item in run.flight.left_out])
         remarks += resume_remarks(journal)

@@ -27,6 +27,7 @@ def mosaic_flight(
     resolution: float | None = None,
     even: bool = True,
     control: str | Path | None = None,
+    encoding: str | None = None,
     multispectral: bool | None = None,
     terrain: Source | None = None,
     takeoff: float | tuple[float, float] | None = None,
@@ -43,6 +44,7 @@ def mosaic_flight(
         resolution: Metres a pixel; by default the photos' own.
         even: Even out light and sharpness. The ratios between bands of reflectance never change.
         control: A file of ground control points, as for `survey`.
+        encoding: The encoding of `control`, if it is detected wrongly.
         multispectral: Use the raw band files; by default only if there are no RGB photos.
         terrain: A raster of elevations. Without it, heights come from matching the photos.
         takeoff: The take-off point's elevation in `terrain`, or its (lon, lat).
@@ -64,14 +66,15 @@ def mosaic_flight(
             f"--resolution is {resolution}, but the photos have {flight.resolution:.3f} m a "
             "pixel. Give metres, about that or more."
         )
-    refined, glances, notes = _refine(flight, Path(control) if control else None, progress)
+    marks = Path(control) if control else None
+    refined, glances, notes = _refine(flight, marks, encoding, progress)
     metres = resolution or float(f"{refined.resolution:.2g}")
     made = write_mosaic(refined, glances, refined.matched, path, metres, even, progress)
     return replace(made, notes=notes + made.notes)
 
 
 def _refine(
-    flight: Flight, control: Path | None, progress: Progress
+    flight: Flight, control: Path | None, encoding: str | None, progress: Progress
 ) -> tuple[RefinedFlight, list[Glance], list[str]]:
     """Refine the readable photos, and measure each one's light and sharpness while it is open."""
     glances: dict[Path, Glance] = {}
@@ -87,7 +90,9 @@ def _refine(
         glances[photo.path] = Glance.of(picture)
         return picture
 
-    refined = refine_flight(flight, control=control, read_grey=look, progress=progress)
+    refined = refine_flight(
+        flight, control=control, encoding=encoding, read_grey=look, progress=progress
+    )
     if not glances:
         raise errors[min(errors)]
     refined = refined.without({p.path: "unreadable" for p in refined.photos if p.path in errors})

@@ -19,7 +19,14 @@ from wiltwatch.inference.card import Model, load_model
 from wiltwatch.store.records import SURVEY_FILE
 from wiltwatch.survey.common.folder import check_output, remove_survey
 from wiltwatch.survey.video.annotated import LIVE_RATE, annotated_video
-from wiltwatch.survey.video.event_log import EVENTS, VIDEO, Event, EventLog, check_folder
+from wiltwatch.survey.video.event_log import (
+    EVENTS,
+    VIDEO,
+    Event,
+    EventLog,
+    check_folder,
+    remember_outputs,
+)
 from wiltwatch.survey.video.mapping import VideoMap
 from wiltwatch.survey.video.poses import FLATTEST, Aircraft
 from wiltwatch.survey.video.run import Watch
@@ -101,6 +108,7 @@ def watch_video(
         if (folder / SURVEY_FILE).exists():
             remove_survey(folder)
         journal = watch.journal = stack.enter_context(closing(EventLog(folder)))
+        stack.callback(remember_outputs, folder)
         if locator and locator.on_map:
             watch.map = stack.enter_context(closing(VideoMap(folder, threshold, locator.aerial)))
         began = opened.started if isinstance(opened, LiveVideo) else time.time()

@@ -41,6 +41,9 @@ def cut(
     result_column: Annotated[
         str | None, Option(metavar="HEADING", help="The sheet's column of results.")
     ] = None,
+    target: Annotated[
+        str | None, Option(metavar="NAME", help="The pathogen, if the sheet has a row a target.")
+    ] = None,
     grid: Annotated[
         str | None, Option(metavar="CRS", help="The CRS of the sheet's x and y.")
     ] = None,
@@ -48,7 +51,8 @@ def cut(
         float | None, Option(metavar="METRES", help="From a position to its crown. [default: 2]")
     ] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a CSV sheet, such as gbk. [default: utf-8]")
+        str | None,
+        Option(metavar="NAME", help="Of the sheet or labels, if detected wrongly."),
     ] = None,
     crown: Annotated[
         str | None,
@@ -114,7 +118,7 @@ def cut(
         "column": result_column,
         "grid": grid,
         "within": within,
-        "encoding": encoding,
+        "target": target,
     }
     sheet = {name: value for name, value in sheet.items() if value is not None}
     if sheet and not results:
@@ -128,6 +132,7 @@ def cut(
         "class_name": class_name,
         "layer": layer,
         "labels_crs": labels_crs,
+        "encoding": None if results else encoding,
         "area": area,
         "bands": names(bands) or None,
         "keep": names(keep) or None,
@@ -140,7 +145,9 @@ def cut(
     with progress_bar() as progress:
         if labels or results:
             reading["task"] = MASKS.name if masks else CHIPS.name if chips else None
-            reading["results"] = LabResults(results, **sheet) if results else None
+            reading["results"] = (
+                LabResults(results, encoding=encoding, **sheet) if results else None
+            )
             report = cut_dataset(mosaics, labels, output, **reading, **tiling, progress=progress)
         else:
             reading |= {"masks": masks or None, "chips": chips or None}

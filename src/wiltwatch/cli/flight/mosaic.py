@@ -29,6 +29,9 @@ def mosaic(
     control: Annotated[
         Path | None, Option(metavar="FILE", help="Ground control points, as for `survey`.")
     ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of --control, if it is detected wrongly.")
+    ] = None,
     multispectral: Multispectral = False,
     terrain: TerrainFile = None,
     takeoff: Takeoff = None,
@@ -50,6 +53,7 @@ def mosaic(
     with progress_bar() as progress:
         made = mosaic_flight(
             photos, output, resolution=resolution, even=even, control=control, height=height,
+            encoding=encoding,
             multispectral=multispectral or None, terrain=terrain, takeoff=takeoff_point(takeoff),
             aircraft_yaw=aircraft_yaw, overwrite=overwrite, progress=progress,
         )  # fmt: skip

@@ -12,6 +12,7 @@ from wiltwatch.evaluation.compare.rows import COSTS, ComparisonRow, Gap, ModelCo
 from wiltwatch.tasks import BOXES, HEADINGS
 
 REPORT = "report.md"
+TABLES = (REPORT, "comparison.json", "table.csv", "runs.csv", "strata.csv", "curves.csv")
 _UNKNOWN = "n/a"
 _COLUMNS = {
     **{key: (heading, 100, 1) for key, heading in HEADINGS.items()},

@@ -47,7 +47,7 @@ def write_comparison(old: Survey, new: Survey, merged: Merged, staged: Path, fol
 
 
 def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[str, Any]:
-    follows = old.settings.changes.follows if old.settings.changes else []
+    follows = old.settings.changes.follows if old.settings.changes else {}
     return {
         **new.settings.stored,
         **carried_settings(old, new, folder),
@@ -59,7 +59,7 @@ def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[st
             "new": new.name,
             "shift_m": np.round(merged.alignment.overall, 2).tolist(),
             "aligned": merged.alignment.aligned,
-            "follows": [*follows, old.identity()],
+            "follows": follows | {old.identity(): old.last_id()},
         },
     }
 

@@ -35,8 +35,10 @@ class Positions:
     within: float
     gcj02: bool
     grid: str | None
-    packs: frozenset[str]
-    """The codes of the surveys whose ids hold in this one."""
+    code: str
+    """The code that this survey's packs carry."""
+    follows: dict[str, int]
+    """The codes of earlier surveys, each with the highest of its ids that holds in this one."""
     shift: tuple[float, float]
     """Metres east and north from the earlier flight to this one, after a comparison."""
 
@@ -44,9 +46,8 @@ class Positions:
     def of(cls, survey: Survey, within: float, gcj02: bool, grid: str | None) -> "Positions":
         """Add to the user's options what the survey knows."""
         changes = survey.settings.changes
-        packs = frozenset([survey.identity(), *(changes.follows if changes else ())])
-        shift = changes.shift_m if changes else (0.0, 0.0)
-        return cls(survey.settings.crs, within, gcj02, grid, packs, shift)
+        follows, shift = (changes.follows, changes.shift_m) if changes else ({}, (0.0, 0.0))
+        return cls(survey.settings.crs, within, gcj02, grid, survey.identity(), follows, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,7 @@ def place(
     hint = "leave out --gcj02" if how.gcj02 else "add --gcj02"
     cause = "WGS 84" if how.gcj02 else "GCJ-02, which Chinese phone maps give"
     rivals = _rivals(placed.trees, points, named, listed_ids, index, how)
+    added = set(known.ids[np.isnan(known.scores)].tolist())
     for row in np.flatnonzero(~settled).tolist():
         report, problem = reports[row], ""
         if has_id[row] and not exists[row]:
@@ -107,7 +109,9 @@ def place(
         elif has_id[row]:
             apart = min(miss[row], other_miss[row])
             rival = rivals[row] if not report.pack and apart == miss[row] else 0
-            if rival or apart > max(ID_REACH, how.within):
+            # Two copies of a survey share a code, but each numbers the trees that people add.
+            drawn = report.pack == how.code and report.tree in added
+            if rival or apart > (how.within if drawn else max(ID_REACH, how.within)):
                 beside = f", which is at tree {rival}" if rival else ""
                 problem = (
                     f"tree {report.tree} is {miss[row]:,.0f} m from this position{beside}. Correct "
@@ -153,7 +157,9 @@ def _place_known_rows(
     foreign = [
         row
         for row, report in enumerate(reports)
-        if report.pack and report.pack not in how.packs and not report.extra
+        if report.pack not in ("", how.code)
+        and not report.extra
+        and (report.tree or 1) > how.follows.get(report.pack, 0)
     ]
     if foreign:
         settled[foreign] = True
@@ -163,8 +169,8 @@ def _place_known_rows(
                 placed.trees[row] = known.ids[at]
             else:
                 placed.problems[row] = (
-                    "it is from the pack of another survey, whose ids differ. Import it into the "
-                    "survey that the pack was exported from"
+                    "it is from the pack of another survey, in which its id is another tree's. "
+                    "Import it into the survey that the pack was exported from"
                 )
         placed.notes.append(
             "The pack is from a survey with other ids, so its rows were placed by their positions."

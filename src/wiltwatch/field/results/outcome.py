@@ -68,6 +68,9 @@ def foresee(survey: Survey, sheet: SheetEvents) -> ImportOutcome:
         "These trees are rejected, but stay on the list since they were seen on the ground": set(
             after.ids[(after.review == "rejected") & after.to_visit].tolist()
         ),
+        "These trees tested positive, but leave the crew pack since they were not found": set(
+            after.ids[(after.lab == "positive") & (after.status == "not found")].tolist()
+        ),
         "These trees have a date that is still to come": {
             tree for tree, said in sheet.said if said.dated and said.date > today
         },

@@ -2,13 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date, timedelta
 
 from wiltwatch.field.results.read import ResultRow
-from wiltwatch.sheets.cells import Unreadable, plain, read_date, read_id, read_position
+from wiltwatch.sheets.cells import (
+    Unreadable,
+    plain,
+    possible_days,
+    read_date,
+    read_id,
+    read_position,
+)
 from wiltwatch.sheets.results import (
     NO_RESULT,
     WORDS,
     is_host_gene,
+    is_no,
+    is_yes,
     read_result,
     results_in,
     tick_date,
@@ -18,6 +28,7 @@ from wiltwatch.store.records import STATES
 
 STEPS = ("found", "sampled", "felled")
 """A tree may pass through all of these, so they do not contradict each other."""
+_CLOCK_ERROR = timedelta(366)
 _CERTAIN_NOTES = {
     word: state
     for state in (*STEPS, "not found", *STATES["lab"])
@@ -74,6 +85,7 @@ def understand(row: ResultRow, default: frozenset[str]) -> CrewReport | None:
     if not states or (states == {"extra"} and not (row.cells or row.results)):
         return None
     _refuse_doubt(row, cells)
+    _refuse_denial(row, cells, states)
     position, on_grid = read_position(cells)
     if position and "id" not in cells and label.isdigit():
         tree = None  # a receiver's own number for the waypoint
@@ -113,6 +125,15 @@ def _refuse_doubt(row: ResultRow, cells: dict[str, str]) -> None:
         raise Unreadable("it has two dates. Head only the result's column `date`")
 
 
+def _refuse_denial(row: ResultRow, cells: dict[str, str], states: set[str]) -> None:
+    """Refuse a row that gives a result in one cell, and takes it back in another."""
+    for role, text in row.results:
+        if role in states and is_no(text):
+            raise Unreadable(f"it says both {role} and not {role}. Keep what is true")
+    if (done := cells.get("done")) and not (is_yes(done) or tick_date(done)):
+        raise Unreadable(f"it has a result, but {done!r:.40} under `done`. Keep what is true")
+
+
 def _final_states(states: set[str]) -> list[str]:
     """Return a row's one field state and one laboratory state, of those that it has."""
     lab = [state for state in STATES["lab"] if state in states]
@@ -131,5 +152,10 @@ def _statement(state: str, row: ResultRow, cells: dict[str, str]) -> Statement:
     if kind == "lab":
         typed += [text for role, text in row.cells if role == "lab date"]
     typed = typed or [text for role, text in row.cells if role == "date"]
-    date = next(filter(None, map(read_date, typed)), typed[0] if typed else "")
-    return Statement(kind, state, date, cells.get("note", ""))
+    day = next(filter(None, map(read_date, typed)), typed[0] if typed else "")
+    if day and not possible_days(day):
+        raise Unreadable(f"{day!r:.40} is not a date. Write it as 2026-10-22, or leave it empty")
+    # A mistyped year would outrank every result until then.
+    if day and min(possible_days(day)) > date.today() + _CLOCK_ERROR:
+        raise Unreadable(f"{day!r:.40} is over a year from now. Correct the date")
+    return Statement(kind, state, day, cells.get("note", ""))

@@ -37,6 +37,7 @@ _HEADINGS = {
     "note": "notes?|comments?|remarks?|备注|说明",
     "class": "class|类别|类型",
     "pack": "pack|任务包",
+    "done": "done|completed?|finished|(是否)?已?完成",
 }
 _RESULTS = {*WORDS, *_TICKS}
 _PLAIN_REMARK = re.compile(
@@ -46,7 +47,7 @@ _PLAIN_GROUP = re.compile(
     "(fieldwork|crew|visit|tree|(现场)?(核查|调查|除治|处理)|树木|基本)(情况|信息)?"
 )
 _WAYPOINT = re.compile(rf"\s*({WAYPOINT_PREFIX}[ _-]?\d+)(?!\d)(.*)", re.IGNORECASE | re.DOTALL)
-_TREE_NAME = re.compile(rf"\s*{WAYPOINT_PREFIX}\d+\s*", re.IGNORECASE)
+_TREE_NAME = re.compile(rf"\s*({WAYPOINT_PREFIX}[ _-]?\d+|tree ?\d+|\d+号)\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ def refine_flight(
     flight: Flight,
     *,
     control: Path | None = None,
+    encoding: str | None = None,
     read_grey: Callable[[Photo], np.ndarray] | None = None,
     features: Callable[[Photo], Keypoints] | None = None,
     progress: Progress = silent,
@@ -85,7 +86,7 @@ def refine_flight(
     depth; RGB will do too. Or `features` gives its marks. A photo that matches nothing keeps its
     record, and a larger error. So does one whose matches would give it an impossible pose.
     """
-    marks = read_control(control, flight) if control else None
+    marks = read_control(control, flight, encoding) if control else None
 
     def look(photo: Photo) -> Keypoints:
         if read_grey:

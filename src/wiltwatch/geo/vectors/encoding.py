@@ -2,11 +2,9 @@
 
 import re
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
-from wiltwatch.core.encodings import decode_text
-from wiltwatch.errors import WiltwatchError
+from wiltwatch.core.encodings import encoding_of
 
 _SAMPLE_BYTES = 4 * 2**20
 _CODE_PAGE_AT = 29
@@ -33,11 +31,7 @@ def shapefile_encoding(path: Path) -> tuple[str | None, bool]:
     )
     if not sample:
         return None, False
-    text = ""
-    with suppress(WiltwatchError):
-        text = decode_text(sample, path)
-    fits = (name for name in ("UTF-8", "cp1252") if sample.decode(name, "replace") == text)
-    encoding = next(fits, "GBK")
+    encoding = encoding_of(sample).upper()
     if encoding == "UTF-8":  # no other text is valid UTF-8 by chance
         return encoding, False
     return (encoding, True) if table[_CODE_PAGE_AT] in _NO_CODE_PAGE else (None, False)

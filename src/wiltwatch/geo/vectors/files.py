@@ -28,9 +28,6 @@ SUFFIXES = (
     ".gpkg", ".shp", ".gdb", ".zip", ".geojson", ".json", ".kml", ".kmz", ".gpx", ".fgb", ".csv"
 )  # fmt: skip
 
-_LONGITUDE, _LATITUDE = ("lon", "long", "lng", "longitude", "经度"), ("lat", "latitude", "纬度")
-_EASTING, _NORTHING = ("x", "easting"), ("y", "northing")
-
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -73,7 +70,7 @@ def read_features(
 
     Args:
         path: A GeoPackage, Shapefile or file geodatabase (both also zipped), GeoJSON, KML, KMZ,
-            GPX or FlatGeobuf file, or a CSV with `lon` and `lat`, `x` and `y`, or `WKT` columns.
+            GPX or FlatGeobuf file, or a CSV file with a `WKT` column.
         crs: The CRS to return geometries in, in any form that pyproj takes.
         layer: Needed if several layers have features.
         source_crs: The file's CRS, where it records none or a wrong one.
@@ -94,7 +91,8 @@ def read_features(
                 for end in (".csvt", ".prj"):
                     if path.with_suffix(end).is_file():
                         shutil.copyfile(path.with_suffix(end), readable.with_suffix(end))
-                options = _csv_options(path, readable)
+                _require_shapes(path, readable)
+                options["encoding"] = "utf-8"
             elif not encoding:
                 text, guessed = shapefile_encoding(path)
             if text and not is_csv:
@@ -139,16 +137,18 @@ def read_features(
         )
     if not len(ids):
         raise WiltwatchError(f"{path} has no features. Save the layer's edits, or export it again.")
-    in_degrees = options.get("X_POSSIBLE_NAMES", "").strip().lower() in _LONGITUDE
-    source = source_crs or meta["crs"] or ("EPSG:4326" if in_degrees else None)
-    if source is None:
+    if (source := source_crs or meta["crs"]) is None:
         example = f"{crs_option} EPSG:32650".strip()
         raise WiltwatchError(
             f"{path} does not say which CRS it is in (a Shapefile keeps that in its .prj file). "
             f"Export the layer again with one, or name it, as in {example}."
         )
     return Features(
-        path, _reproject(path, geometries, source, crs), ids, fields, text if guessed else None
+        path,
+        reproject_features(path, geometries, source, crs),
+        ids,
+        fields,
+        text if guessed else None,
     )
 
 
@@ -205,19 +205,13 @@ def _choose_layers(path: Path, wanted: str | None) -> list[str]:
     return chosen
 
 
-def _csv_options(path: Path, readable: Path) -> dict[str, str]:
+def _require_shapes(path: Path, readable: Path) -> None:
     info = pyogrio.read_info(readable, encoding="utf-8")
-    columns = {name.strip().lower(): name for name in info["fields"]}
-    for names in ((_LONGITUDE, _LATITUDE), (_EASTING, _NORTHING)):
-        x, y = (next((columns[n] for n in axis if n in columns), None) for axis in names)
-        if x and y:
-            return {"X_POSSIBLE_NAMES": x, "Y_POSSIBLE_NAMES": y, "encoding": "utf-8"}
-    if info["geometry_type"]:
-        return {"encoding": "utf-8"}
-    raise WiltwatchError(
-        f"{path} has no coordinate columns. Save it as CSV whose first row names `lon` and "
-        f"`lat`, or `x` and `y`. It now has: {', '.join(map(repr, columns)):.200}."
-    )
+    if not info["geometry_type"]:
+        raise WiltwatchError(
+            f"{path} has no coordinate columns. Points need `lon` and `lat`, or `x` and `y`, and "
+            f"outlines need `WKT`. It now has: {', '.join(map(repr, info['fields'])):.200}."
+        )
 
 
 def _rows_with_places(
@@ -239,7 +233,8 @@ def _rows_with_places(
     return ~missing & ~totals
 
 
-def _reproject(path: Path, geometries: np.ndarray, source: Any, target: Any) -> np.ndarray:
+def reproject_features(path: Path, geometries: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    """Return a file's shapes in another CRS, or say what is wrong with its own."""
     try:
         transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
     except pyproj.exceptions.ProjError as error:

@@ -47,10 +47,13 @@ def survey_flight(
     control: Path | None,
     journal: ResumeLog,
     progress: Progress = silent,
+    encoding: str | None = None,
 ) -> FlightFindings:
     """Find every candidate, with the network seeing `resolution` metres a pixel."""
     copies = Copies(flight, model.card, resolution, journal)
-    placed = refine_flight(flight, control=control, features=copies.features, progress=progress)
+    placed = refine_flight(
+        flight, control=control, encoding=encoding, features=copies.features, progress=progress
+    )
     engine = open_engine(model, len(placed.photos))
     placed, views = _detect(placed, copies, engine, model.card, resolution, progress)
     trees = merge_views(placed, views)
@@ -93,6 +96,7 @@ def _detect(
     card: Card,
     resolution: float,
     progress: Progress,
+    encoding: str | None = None,
 ) -> tuple[RefinedFlight, list[Detections]]:
     """Return the flight without its unreadable or groundless photos, and each photo's boxes."""
     photos = flight.photos

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from wiltwatch.core.files import move_files, staged_file, staging
+from wiltwatch.core.manifest import MANIFEST, remember_files, require_unchanged
 from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
 
 EVENTS, PLANTS, SUMMARY, VIDEO = "events.jsonl", "plants.csv", "summary.json", "annotated.mp4"
 PICTURES = "pictures"
+_LAST = (PLANTS, SUMMARY, VIDEO)
 _COLUMNS = ("id", "class", "score", "time", "first_seen", "last_seen", "sightings", "picture")
 _POSITION = ("lon", "lat", "x", "y", "place")
 
@@ -28,7 +30,10 @@ def check_folder(folder: Path, overwrite: bool) -> None:
             f"{folder} already holds a watch. Choose another folder, or add --overwrite."
         )
     if not ours and (others := _outputs(folder)):
-        raise WiltwatchError(f"{others[0]} is not from a watch. Choose another folder.")
+        raise WiltwatchError(f"{folder / others[0]} is not from a watch. Choose another folder.")
+    # A watch that was killed has left pictures, but neither its lists nor their checksums.
+    killed = not (folder / MANIFEST).exists()
+    require_unchanged(folder, [n for n in _outputs(folder) if not killed or n in _LAST])
 
 
 class EventLog:
@@ -39,8 +44,8 @@ class EventLog:
         self.folder, self._stack = folder, ExitStack()
         try:
             (folder / PICTURES).mkdir(parents=True, exist_ok=True)
-            for path in _outputs(folder):
-                path.unlink()
+            for name in (*_outputs(folder), MANIFEST):
+                (folder / name).unlink(missing_ok=True)
             self._file = self._stack.enter_context((folder / EVENTS).open("wb"))
             # One for all pictures: removing a folder takes longer than saving a picture.
             self._scratch = self._stack.enter_context(staging(folder))
@@ -81,6 +86,12 @@ class EventLog:
         self._stack.close()
 
 
-def _outputs(folder: Path) -> list[Path]:
-    numbered = [p for p in (folder / PICTURES).glob("*.jpg") if re.fullmatch(r"\d+", p.stem)]
-    return [folder / n for n in (PLANTS, SUMMARY, VIDEO) if (folder / n).exists()] + numbered
+def remember_outputs(folder: Path) -> None:
+    """Record the checksums of a watch's files, once they are all closed."""
+    remember_files(folder, _outputs(folder))
+
+
+def _outputs(folder: Path) -> list[str]:
+    pictures = (folder / PICTURES).glob("*.jpg")
+    numbered = [f"{PICTURES}/{path.name}" for path in pictures if re.fullmatch(r"\d+", path.stem)]
+    return [name for name in _LAST if (folder / name).exists()] + numbered

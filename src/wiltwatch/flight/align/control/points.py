@@ -48,14 +48,14 @@ class Anchor:
     notes: list[str]
 
 
-def read_control(path: Path, flight: Flight) -> Control:
+def read_control(path: Path, flight: Flight, encoding: str | None = None) -> Control:
     """Read marks, and check them against the photos before any slow work."""
     numbers = defaultdict(set)
     for number, photo in enumerate(flight.photos):
         for file in (photo.path, *photo.band_files):
             for key in (file.stem, file.name, f"{file.parent.name}/{file.name}"):
                 numbers[key.lower()].add(number)
-    marks, points = read_marks(path), defaultdict(list)
+    marks, points = read_marks(path, encoding), defaultdict(list)
     for mark in marks:
         parts = PureWindowsPath(mark.photo.lower()).parts
         found = numbers.get("/".join(parts[-2:])) or numbers.get("".join(parts[-1:]), set())

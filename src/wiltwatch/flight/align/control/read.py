@@ -52,13 +52,14 @@ class Mark:
     pixel: tuple[float, float]
 
 
-def read_marks(path: Path) -> list[Mark]:
+def read_marks(path: Path, encoding: str | None = None) -> list[Mark]:
     """Read a file of at least one mark."""
     if not path.is_file() or path.stat().st_size > MAX_MEGABYTES * 2**20:
         raise WiltwatchError(f"{path} is not a file of under {MAX_MEGABYTES} MB. {_FORMS}")
-    rows = [row for _, table in read_tables(path, _header) for row in _sheet(path, table)]
+    tables = read_tables(path, _header, encoding, option="--encoding")
+    rows = [row for _, table in tables for row in _sheet(path, table)]
     if not rows and path.suffix.lower() not in WORKBOOKS:
-        rows = _list(path)
+        rows = _list(path, encoding)
     if not 0 < len(rows) <= MAX_ROWS:
         raise WiltwatchError(f"{path} must mark from 1 to {MAX_ROWS:,} points in photos. {_FORMS}")
     systems: dict[str, CRS] = {}
@@ -79,9 +80,9 @@ def read_marks(path: Path) -> list[Mark]:
     return marks
 
 
-def _list(path: Path) -> list[tuple[int, dict[str, str]]]:
+def _list(path: Path, encoding: str | None) -> list[tuple[int, dict[str, str]]]:
     rows = []
-    numbered = enumerate(map(str.strip, read_lines(path)), 1)
+    numbered = enumerate(map(str.strip, read_lines(path, encoding)), 1)
     lines = [(number, line) for number, line in numbered if line and not line.startswith("#")]
     if lines:
         _crs(lines[0][1], path)
