@@ -45,13 +45,17 @@ STATES, IDS = ["Alive", "Dead"] * 8, [f"T{n}" for n in range(16)]
         ({"label": ["Tree"] * 16, "status": STATES}, ["Alive", "Dead"]),
         ({"name": IDS, "plot": [1, 2] * 8, "day": ["2026-05-01", "2026-05-02"] * 8}, ["diseased"]),
         ({"vigour": STATES}, None),
+        ({"is_dead": [0, 1] * 8}, None),
+        ({"病害等级": [0, 1, 2, 3] * 4}, None),
+        ({"remark": ["", "healthy"] * 8}, None),
+        ({"remark": ["", "by the road"] * 8}, ["diseased"]),
         ({"label": ["Tree"] * 16, "vigour": STATES}, None),
         ({"label": ["pine", "fir"] * 8, "status": STATES}, None),
     ],
     ids=str,
 )
 def test_the_class_field_is_found_or_asked_for(tmp_path, fields, classes):
-    path = layer(tmp_path / "a.shp", **fields)
+    path = layer(tmp_path / "a.gpkg", **fields)
     if classes:
         assert crowns_of(path).classes == classes
     else:

@@ -129,6 +129,7 @@ def test_backwards_turned_and_tracked_boxes(tmp_path, name):
     ("row", "cause"),
     [
         ("0 0.4 0.5 0.066 0.066 0.83 1", "7 columns"),
+        ("0 0.4 0.3 0.5 0.3 0.5 0.4 0.4 0.4 0.83 1", "track number"),
         ("0 0.4 0.5 0.1 0.1 -0.78", "sixth column"),
         ("0 0.4 0.5 0.1 0.1 0.4 0.5 2 0.41 0.52 2", "key points"),
     ],

@@ -18,10 +18,11 @@ PIXELS = (255 * texture(160, 120)).astype(np.uint8)
 HEIGHT = "<Camera:AboveGroundAltitude>1000/10</Camera:AboveGroundAltitude>"
 
 
-def photo(path, elements, pixels=PIXELS, **exif_tags):
+def photo(path, elements, pixels=PIXELS, make="", **exif_tags):
     """Write a JPEG whose position is in EXIF alone, as other makers' are."""
     exif, (lon, lat) = Image.Exif(), degrees(0, 0)
     exif.get_ifd(ExifTags.IFD.GPSInfo).update({1: "N", 2: (lat, 0, 0), 3: "E", 4: (lon, 0, 0)})
+    exif[ExifTags.Base.Make] = make
     named = (exif_tags or {"FocalLengthIn35mmFilm": 36}).items()
     exif.get_ifd(ExifTags.IFD.Exif).update({ExifTags.Base[key]: value for key, value in named})
     packet = f"<x:xmpmeta><rdf:Description>{elements}</rdf:Description></x:xmpmeta>"
@@ -58,10 +59,10 @@ def test_each_makers_angles_and_height_are_read(tmp_path, maker):
     assert [item.reason for item in flight.left_out] == ["looking at the horizon"]
 
 
-def test_an_aircraft_that_rolls_right_looks_left(tmp_path):
-    (placed,) = read_flight(
-        [photo(tmp_path / "a.jpg", HEIGHT + angles("Camera:{}", 0, 0, 10))]
-    ).photos
+@pytest.mark.parametrize(("make", "roll"), [("Sentera", 10), ("senseFly", -10)])
+def test_an_aircraft_that_rolls_right_looks_left(tmp_path, make, roll):
+    path = photo(tmp_path / "a.jpg", HEIGHT + angles("Camera:{}", 0, 0, roll), make=make)
+    (placed,) = read_flight([path]).photos
     seen = placed.to_ground(np.array([[80, 60]]))[0] - placed.pose.position
     assert seen == pytest.approx([-100 * np.tan(np.radians(10)), 0, -100], abs=0.05)
 
@@ -103,6 +104,24 @@ def test_twins_and_copies_are_left_out(tmp_path):
     }
     with pytest.raises(WiltwatchError, match="thermal"):
         read_flight([tmp_path / "warm.JPG"])
+
+
+@pytest.mark.parametrize(
+    ("name", "elements", "shape"),
+    [
+        ("DJI_20200724102724_0379_THRM.JPG", "", (120, 160)),
+        ("DJI_0001_T (1).JPG", "", (120, 160)),
+        ("S1000002.JPG", "<s:CameraSource>INFRARED</s:CameraSource>", (120, 160)),
+        ("renamed.jpg", "", (512, 640)),
+    ],
+)
+def test_other_signs_of_a_thermal_twin(tmp_path, name, elements, shape):
+    photo(tmp_path / "colour.jpg", HEIGHT)
+    photo(tmp_path / name, HEIGHT + elements, np.resize(PIXELS, shape))
+    (tmp_path / "colour.DNG").touch()
+    flight = read_flight([tmp_path])
+    assert [(item.path.name, item.reason) for item in flight.left_out] == [(name, "thermal")]
+    assert "took colour.jpg. Left colour.DNG." in flight.folder_notes([tmp_path])[0]
 
 
 def test_a_copied_capture_counts_once(tmp_path):

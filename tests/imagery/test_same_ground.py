@@ -54,7 +54,7 @@ def smooth(colour, noise, rows=SIDE):
 
 @pytest.mark.parametrize("options", [{}, JPEG | {"jpeg_quality": 70}], ids=["lossless", "jpeg"])
 @pytest.mark.parametrize(
-    "colour", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (255, 0, 255), (200, 220, 240)], ids=str
+    "colour", [(0,) * 3, (255,) * 3, (128,) * 3, (30,) * 3, (255, 0, 255), (200, 220, 240)], ids=str
 )
 def test_a_flat_fill_is_empty_and_another_file_shows_through(tmp_path, colour, options):
     pixels = FOREST.copy()
@@ -73,6 +73,25 @@ def test_a_flat_fill_is_empty_and_another_file_shows_through(tmp_path, colour, o
 def test_still_water_and_deep_shadow_stay_ground(tmp_path, colour, noise, options):
     path = write(tmp_path / "a.tif", np.vstack([FOREST, smooth(colour, noise)]), **options)
     assert whole(path)[1].all()
+
+
+@pytest.mark.parametrize("colour", [(10, 10, 10), (20, 40, 90), (60, 90, 60)], ids=str)
+def test_another_file_shows_through_a_jpeg_fill_that_could_be_water(tmp_path, colour):
+    pixels = FOREST.copy()
+    pixels[:, 341:] = colour
+    top = write(tmp_path / "top.tif", pixels, **JPEG)
+    got, imaged = whole(top, write(tmp_path / "under.tif", FOREST[:320]))
+    assert imaged.all()
+    assert (np.abs(got[:320].astype(int) - FOREST[:320]).max(axis=2) > 40).mean() < 0.004
+
+
+def test_a_mask_that_is_left_from_an_older_export_is_passed_over(tmp_path):
+    path = write(tmp_path / "a.tif", FOREST)
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(path, "r+") as file:
+        file.write_mask(np.indices((SIDE, SIDE))[1] < 160)
+    assert whole(path)[1].mean() == 0.25
+    os.utime(f"{path}.msk", (time.time() - 3600,) * 2)
+    assert whole(path)[1].all() and ".msk" in level_read(path)[1][0]
 
 
 def test_the_drawn_forest_is_ground_all_over(tmp_path):
@@ -96,6 +115,9 @@ def test_a_fill_in_deep_bands_is_empty(tmp_path):
 DEPTHS = {
     "16 bits": lambda p: (p * 257).astype("uint16"),
     "14 bits": lambda p: (p * 64).astype("uint16"),
+    "13 bits": lambda p: (p * 32).astype("uint16"),
+    "11 bits": lambda p: (p * 8).astype("uint16"),
+    "per cent": lambda p: (p / 2.55).astype("float32"),
     "12 bits": lambda p: (p * 16).astype("uint16"),
     "10 bits": lambda p: (p * 4).astype("uint16"),
     "float": lambda p: (p / 255).astype("float32"),
@@ -116,6 +138,13 @@ def test_the_tone_does_not_depend_on_the_rest_of_the_picture(tmp_path, depth, ne
         write(tmp_path / "a.tif", DEPTHS[depth](scene.clip(0, 440 if "refl" in depth else 255)))
     )[0]
     assert np.abs(got[:SIDE].astype(int) - FOREST).mean() < 1.5
+
+
+def test_glints_do_not_set_the_tone(tmp_path):
+    scene = 16 * (FOREST + np.random.default_rng(2).uniform(0, 0.9, FOREST.shape))
+    scene[::40, ::40] = 65_535
+    got = whole(write(tmp_path / "a.tif", scene.astype("uint16")))[0]
+    assert np.abs(got.astype(int) - FOREST).mean() < 1.5
 
 
 def test_each_file_has_its_own_tone(tmp_path):

@@ -15,6 +15,11 @@ _CLASS_FIELD = re.compile(
     r"(tree|crown)?(class|label|category|status|health|condition)(name|id)?|cls|klasse|classe"
     r"|clase|类别|分类|标签|状态|健康状况"
 )
+_HEALTH = re.compile(
+    r"(?<![a-z])(is)?(dead|alive|live|living|healthy|sick|diseased?|infected|damaged?|stage"
+    r"|severity|vigou?r|mortality|type|code)(?![a-z])|健康|正常|枯|死|病|等级|类型"
+)
+"""A field with such a name may tell sick trees from sound ones, also by numbers or blanks."""
 _FEW_CLASSES = 12
 
 
@@ -36,7 +41,8 @@ def is_unlabelled(name: str) -> bool:
 def choose_class_field(fields: Mapping[str, Sequence[str]]) -> tuple[str | None, list[str]]:
     """Return the field that holds the class, or else the fields that a person must choose among.
 
-    Both are empty if no field looks like a class: one named so, or words that repeat.
+    Both are empty if no field looks like a class: one named so, one about health that varies, or
+    words that repeat.
     """
     named, repeating = [], []
     for name, values in fields.items():
@@ -47,8 +53,10 @@ def choose_class_field(fields: Mapping[str, Sequence[str]]) -> tuple[str | None,
         if _CLASS_FIELD.fullmatch(key):
             if 0 < len(distinct) <= max(_FEW_CLASSES, len(values) // 2):  # or it names each tree
                 named.append((name, has_words, len(distinct) > 1))
-        elif has_words and 1 < len(distinct) <= min(_FEW_CLASSES, len(values) // 2):
-            repeating.append(name)
+        elif len(distinct) <= _FEW_CLASSES and len(set(map(class_key, values))) > 1:
+            about_health = any(map(_HEALTH.search, [class_key(name), *distinct]))
+            if about_health or (has_words and 1 < len(distinct) <= len(values) // 2):
+                repeating.append(name)
     # A name is better than its number, and a field that varies is better than one that does not.
     best = max((rank for _, *rank in named), default=None)
     chosen = [name for name, *rank in named if rank == best]

@@ -9,7 +9,6 @@ import shapely
 from wiltwatch.api._steps.new_survey import SurveySummary, areas_over, model_settings, write_survey
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.folders import describe_choice
 from wiltwatch.imagery.photos.detect import is_photo_flight as is_photo_flight
 from wiltwatch.imagery.photos.placement import Placement
 from wiltwatch.imagery.spectral.names import RGB
@@ -83,8 +82,7 @@ def survey_photos(
     with resumable_survey(folder, overwrite, job) as (staged, journal):
         marks = Path(control) if control else None
         run = survey_flight(flight, model, seen_at, threshold, marks, journal, progress, encoding)
-        used = [file for photo in run.flight.photos for file in photo.band_files or [photo.path]]
-        remarks += describe_choice(paths, used, [item.path for item in run.flight.left_out])
+        remarks += run.flight.folder_notes(paths)
         remarks += resume_remarks(journal)
         write_photo_list(staged / PHOTOS_CSV, run.flight)
         settings = {

@@ -1,6 +1,7 @@
 """Check a flight's photos before leaving the site."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import shapely
@@ -73,4 +74,5 @@ def check_flight(
         faulty = {path for verdict in found.verdicts for path in verdict.photos}
         with staged_file(picture) as staged:
             draw_flight(staged, flight, found, faulty, site)
-    return summarise(flight, found, terrain is None)
+    summary = summarise(flight, found, terrain is None)
+    return replace(summary, notes=summary.notes + flight.folder_notes(as_paths(photos)))

@@ -68,6 +68,7 @@ def mosaic_flight(
         )
     marks = Path(control) if control else None
     refined, glances, notes = _refine(flight, marks, encoding, progress)
+    notes += refined.folder_notes(as_paths(photos))
     metres = resolution or float(f"{refined.resolution:.2g}")
     made = write_mosaic(refined, glances, refined.matched, path, metres, even, progress)
     return replace(made, notes=notes + made.notes)

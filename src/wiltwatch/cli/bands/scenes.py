@@ -31,6 +31,7 @@ def scenes(
       wiltwatch bands scenes downloads
     """
     from wiltwatch.api.scenes import rank_scenes
+    from wiltwatch.imagery.io.folders import describe_choice
 
     with progress_bar() as progress:
         found = rank_scenes(scenes, bands=names(bands) or None, progress=progress)
@@ -47,6 +48,8 @@ def scenes(
             for scene in found
         ),
     )
+    for note in describe_choice(scenes, [scene.path for scene in found]):
+        print(f"Note: {note}")
 
 
 def pansharpen(

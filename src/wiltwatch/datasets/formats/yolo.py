@@ -198,10 +198,18 @@ def _box(words: list[str], names: dict[int, str], line: int, tracked: bool | Non
         if len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2} and 2 in values[6::3]:
             raise ValueError("has the columns of key points. Add `kpt_shape` to data.yaml")
         xs, ys = values[::2], values[1::2]
+        if len(ys) > 3 and _ends_with_track(ys):
+            raise ValueError("seems to end with a score and a track number. Remove those columns")
         return Box(names[int(label)], (min(xs), min(ys), max(xs), max(ys)), line)
     x, y, width, height = values[:4]  # the rest are a score or a track number
     corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
     return Box(names[int(label)], corners, line)
+
+
+def _ends_with_track(ys: list[float]) -> bool:
+    """Tell whether a polygon's last y is a whole number that lies far below all its others."""
+    top, bottom = min(ys[:-1]), max(ys[:-1])
+    return ys[-1].is_integer() and bottom <= 1 and ys[-1] - bottom > 2 * (bottom - top)
 
 
 def holds_yolo_labels(file: Path) -> bool:

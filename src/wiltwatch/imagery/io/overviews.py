@@ -18,13 +18,20 @@ _FEWEST_PATCHES, _MOST_PATCHES, _PIXELS_A_PATCH = 4, 32, 2**24
 _CELL = 8
 _DETAIL_ERROR, _CELL_ERROR, _SHADE_ERROR = 0.03, 0.75, 0.03
 """How far pixels and cells may differ, in standard deviations, and the share allowed on top."""
-_CLOCK_SECONDS = 2
 
 
 def has_older_overviews(path: Path) -> bool:
     """Tell whether an image was written after the .ovr file beside it."""
-    side = Path(f"{path}.ovr")
-    return side.is_file() and side.stat().st_mtime < path.stat().st_mtime - _CLOCK_SECONDS
+    return _is_older(Path(f"{path}.ovr"), path, seconds=2)
+
+
+def has_older_mask(path: Path) -> bool:
+    """Tell whether an image was written after the .msk file beside it, and not in one go."""
+    return _is_older(Path(f"{path}.msk"), path, seconds=120)
+
+
+def _is_older(side: Path, image: Path, seconds: float) -> bool:
+    return side.is_file() and side.stat().st_mtime < image.stat().st_mtime - seconds
 
 
 def shows_same_ground(

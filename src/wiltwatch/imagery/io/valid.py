@@ -85,6 +85,16 @@ def find_imaged(
     return imaged
 
 
+def find_flat(planes: np.ndarray, imaged: np.ndarray) -> np.ndarray:
+    """Return the large flat patches of a lossy 8-bit picture, be they fills, water or shadow."""
+    flat = np.zeros(imaged.shape, bool)
+    for colour, cells in _flat_colours(planes, imaged).items():
+        if cells >= _FEWEST_CELLS:
+            patches = _large_patches(_has_colour(planes, colour), smoothed=True)
+            flat |= _with_ringing(patches, planes, colour)
+    return flat
+
+
 def _equals(plane: np.ndarray, value: float) -> np.ndarray:
     """Compare in the plane's own type, which is quicker and is how the value was stored."""
     with np.errstate(over="ignore"):
@@ -135,8 +145,8 @@ def _may_be_fill(
     if not smoothed:
         return True
     (red, green, _), darkest, brightest = colour, min(colour), max(colour)
-    if brightest <= _DEEP_SHADOW:
-        return False
+    if brightest <= _DEEP_SHADOW:  # which the sky makes blue, unless it is all but black
+        return darkest == brightest > _DEEP_SHADOW / 2
     grey_or_pure = brightest - darkest <= _JPEG_ERROR or darkest <= _JPEG_ERROR
     return grey_or_pure or brightest >= _DARK_WATER or red > green
 

@@ -30,6 +30,7 @@ from wiltwatch.imagery.io.opening import (
     source_of,
     version_of,
 )
+from wiltwatch.imagery.io.overviews import has_older_mask
 from wiltwatch.imagery.satellite.detect import (
     ARCHIVE,
     CAVEATS,
@@ -58,6 +59,10 @@ _PROJECTS = ("map", "4_index/reflectance", "3_dsm_ortho/2_mosaic", "odm_orthopho
 _OF_PRODUCTS = RASTER_SUFFIXES | {".xml", ".txt", ".json", ".rpb"}
 _ODM_MOSAIC = "odm_orthophoto.tif"
 _HUGE_STRIP_PIXELS = 2**22
+_OLDER_MASK = (
+    "is newer than the .msk file beside it, so that mask was not used. Delete the mask, or save "
+    "it again if it still holds"
+)
 
 
 @dataclass(frozen=True)
@@ -213,6 +218,9 @@ def read_header(
             names, lossy = name_bands(path, file, bands), _is_lossy(file)
             version = _product_version(product, terrain) if product else version_of(file)
             caveats = [*file.tags(ns=CAVEATS).values()] if product else []
+            if not isinstance(path, Address) and has_older_mask(path):
+                masked = (False for _ in names)
+                caveats.append(_OLDER_MASK)
             if product and bands:
                 _check_product_names(path, file, bands)
             if file.transform.is_identity and file.rpcs and (placed or terrain):

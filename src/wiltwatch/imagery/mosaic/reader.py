@@ -20,6 +20,7 @@ from wiltwatch.geo.affine import apply
 from wiltwatch.geo.boxes import Window
 from wiltwatch.geo.crs import metric_crs, reproject
 from wiltwatch.imagery.io.folders import describe_choice
+from wiltwatch.imagery.io.valid import find_flat
 from wiltwatch.imagery.mosaic.chunks import multiband
 from wiltwatch.imagery.mosaic.chunks.decode import GDAL_CACHE_BYTES, Chunks, Files
 from wiltwatch.imagery.mosaic.damage import Lost
@@ -132,9 +133,14 @@ class Mosaic:
         """Return 8-bit RGB or the wanted bands, 0 where empty, and where it is imaged."""
         window = (column, row, width, height)
         canvas, put_under = None, multiband.put_under if self._deep else _put_under
+        lossy = False
         for index in self.under(window):
-            if (layer := self._sources[index].draw(window)) is not None:
-                canvas = layer if canvas is None else put_under(canvas, layer)
+            if (layer := self._sources[index].draw(window)) is None:
+                continue
+            if canvas is not None and lossy and not self._deep:
+                _clear_flat(canvas, layer)
+            canvas = layer if canvas is None else put_under(canvas, layer)
+            lossy |= self.rasters[index].lossy
         if canvas is None:
             first = self.rasters[0]
             empty = np.zeros(
@@ -276,6 +282,13 @@ def _notes(all_chunks: list[Chunks]) -> list[str]:
             "read. Delete the .ovr file or build the overviews again, or a GIS will show it too."
         )
     return notes + caveat_notes([chunks.raster for chunks in all_chunks])
+
+
+def _clear_flat(canvas: np.ndarray, layer: np.ndarray) -> None:
+    """Let a layer show through flat patches, since after JPEG a dark fill looks just like water."""
+    offered = cv2.extractChannel(layer, 3) == 255
+    if (shared := offered & (cv2.extractChannel(canvas, 3) == 255)).any():
+        canvas[find_flat(canvas.transpose(2, 0, 1)[:3], shared) & offered] = 0
 
 
 def _put_under(canvas: np.ndarray, layer: np.ndarray) -> np.ndarray:

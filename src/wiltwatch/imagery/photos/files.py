@@ -11,7 +11,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import find_pictures
 from wiltwatch.imagery.photos.captures.read import group_tags, raw_band
 from wiltwatch.imagery.photos.copies import find_copies
-from wiltwatch.imagery.photos.makers import why_not_true_colour
+from wiltwatch.imagery.photos.makers import THERMAL_SIZES, why_not_true_colour
 from wiltwatch.imagery.photos.tags import Tags, read_tags
 
 _COPY = "a copy of another photo"
@@ -60,10 +60,17 @@ def choose_photos(
     if multispectral or (multispectral is None and bands and not any(t.place for t in plain)):
         captures = [_without_copies(capture, left_out) for capture in group_tags(bands)]
         return captures, [tags.path for tags in plain], left_out
+    if colour := [tags for tags in plain if not _has_thermal_size(tags)]:
+        left_out += [LeftOut(tags.path, "thermal") for tags in plain if _has_thermal_size(tags)]
+        plain = colour
     copies = find_copies(plain)
     left_out += [LeftOut(path, _COPY) for path in sorted(copies)]
     photos = [[tags] for tags in plain if tags.path not in copies]
     return photos, [tags.path for tags in bands], left_out
+
+
+def _has_thermal_size(tags: Tags) -> bool:
+    return (tags.width, tags.height) in THERMAL_SIZES
 
 
 def _without_copies(capture: list[Tags], left_out: list[LeftOut]) -> list[Tags]:

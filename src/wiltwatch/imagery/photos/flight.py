@@ -14,6 +14,7 @@ from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.sources import path_of
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84, metric_crs, reproject
+from wiltwatch.imagery.io.folders import describe_choice
 from wiltwatch.imagery.photos.camera import Camera, Pose, read_camera, to_ground, to_pixels
 from wiltwatch.imagery.photos.captures.read import main_band, raw_band
 from wiltwatch.imagery.photos.files import LeftOut, choose_photos
@@ -106,6 +107,11 @@ class Flight:
     def resolution(self) -> float:
         """The usual metres a pixel."""
         return float(np.median([photo.resolution for photo in self.photos]))
+
+    def folder_notes(self, paths: Sequence[Path]) -> list[str]:
+        """Say what was taken from each of the folders that it was read from, and what was left."""
+        used = [file for photo in self.photos for file in photo.band_files or [photo.path]]
+        return describe_choice(paths, used, [item.path for item in self.left_out])
 
     def without(self, reasons: Mapping[Path, str]) -> Self:
         """Return the flight with some photos left out, each for its reason."""

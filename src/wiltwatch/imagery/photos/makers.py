@@ -49,9 +49,12 @@ DIALECTS = (
 """A photo may have the tags of several. The first that it has is used."""
 
 _THERMAL_SOURCE = re.compile(r"infrared|thermal|^ir\b", re.I)
-_THERMAL_NAME = re.compile(r"DJI_.*_[TR]|IRX_\d+", re.I)
+_THERMAL_NAME = re.compile(r"DJI_.*_(T|R|THRM)|IRX_\d+", re.I)
+THERMAL_SIZES = frozenset({(320, 256), (336, 256), (640, 512), (1280, 1024)})
+"""The pixels of thermal sensors. No colour camera for surveys has these shapes."""
 _FALSE_COLOUR_NAME = re.compile(r"DJI_.*_F", re.I)
-_SCREEN_NAME = re.compile(r"DJI_.*_S", re.I)
+_SCREEN_NAME = re.compile(r"DJI_.*_(S|SCRN)", re.I)
+_COPY_MARK = re.compile(r"( ?\(\d+\)| - (Copy|副本)| copy)+$", re.I)
 _BACKWARDS = -60
 
 
@@ -81,6 +84,8 @@ def read_attitude(tags: Tags) -> Attitude:
         if yaw is not None or pitch is not None:
             # Some programs put a gimbal's -90 in Pix4D's tag. No survey camera looks backwards.
             level_is_down = dialect.level_is_down and (pitch or 0) > _BACKWARDS
+            if roll and tags.text("Make").lower() == "sensefly":  # as OpenDroneMap has found
+                roll = -roll
             return Attitude(yaw, pitch, roll, level_is_down, aircraft_yaw)
     return Attitude(None, None, None, False, aircraft_yaw)
 
@@ -93,9 +98,9 @@ def read_height(tags: Tags) -> float | None:
 def why_not_true_colour(tags: Tags) -> str:
     """Say what a picture is if it is not a colour photo, or return empty text."""
     bands = {known_band(name) for name in tags.text("BandName").split(",")} - {""}
-    name = tags.path.stem
+    name = _COPY_MARK.sub("", tags.path.stem)
     if (
-        _THERMAL_SOURCE.search(tags.text("ImageSource"))
+        _THERMAL_SOURCE.search(tags.text("ImageSource", "CameraSource"))
         or _THERMAL_NAME.fullmatch(name)
         or tags.text("Make").upper().startswith("FLIR")
         or "thermal" in bands

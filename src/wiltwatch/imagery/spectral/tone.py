@@ -16,6 +16,8 @@ GAMMA = 2.2
 _ALWAYS_LINEAR, _NEVER_LINEAR, _LINEAR_CONTRAST = 0.16, 0.33, 2.0
 """Leaves under the first share of white are linear, and those over the second are not. Between
 the two, they are linear if the brightest are this many times the median."""
+_GLINT = 4
+"""Values over this many times the brightest leaves' are glints or faults, and do not set white."""
 _CELL, _ROUGH = 32, 0.06
 _FEWEST_LEAVES = 200
 
@@ -30,17 +32,18 @@ class Tone:
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:
         """Choose from (n, 3) values of imaged ground, at best those of `textured_values`."""
-        if not values.size or np.median(values) <= 0:
+        if not values.size or np.median(values[:, 1]) <= 0:
             return cls()
         leaves = leaf_values(values)
         if white := stretched_white(leaves if len(leaves) else values):
             return cls(white)
         median, bright = np.percentile((leaves if len(leaves) else values)[:, 1], [50, 99])
-        white = picture_white(values)
+        top = float(np.percentile(values[values <= _GLINT * bright], 99.99))
+        white = picture_white(top)
         harsh = median < _NEVER_LINEAR * white and bright > _LINEAR_CONTRAST * median
         if harsh or median < _ALWAYS_LINEAR * white:
             return cls(linear_white(float(bright)), linear=True)
-        return cls(white)
+        return cls(picture_white(top, rarer=True))
 
     def to_bytes(self, pixels: np.ndarray) -> np.ndarray:
         """Convert finite values to 8 bits."""

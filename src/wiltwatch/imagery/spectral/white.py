@@ -7,6 +7,8 @@ bands needs only a unit, which its card then keeps. An index needs true reflecta
 import numpy as np
 
 _PICTURE_SCALES = (1, 255, 1023, 4095, 10_000, 16_383, 32_767, 65_535)
+_RARER_SCALES = (100, 511, 2047, 8191)
+"""Reflectance fills these as well, so they are tried only on values known to be a picture's."""
 _LINEAR_WHITES = (0.25, 1, 25, 255, 2500, 10_000, 16_384, 65_535)
 """A quarter of each usual unit of reflectance, which exposes leaves as a camera does, and the
 usual full scales of linear pictures. They lie far apart, so that similar ground gets the same."""
@@ -14,10 +16,10 @@ _UNITS = (1, 255, 10_000, 65_535)
 _HIGHEST_REFLECTANCE = 2.0
 
 
-def picture_white(values: np.ndarray) -> float:
-    """Return the smallest usual full scale that holds these values of imaged ground."""
-    top = float(np.percentile(values, 99.99))
-    return next((float(scale) for scale in _PICTURE_SCALES if top <= 1.02 * scale), top)
+def picture_white(top: float, rarer: bool = False) -> float:
+    """Return the smallest full scale that holds a value: a usual one, or also a `rarer` one."""
+    scales = _PICTURE_SCALES + (_RARER_SCALES if rarer else ())
+    return float(min((scale for scale in scales if top <= 1.02 * scale), default=top))
 
 
 def stretched_white(values: np.ndarray) -> float | None:
