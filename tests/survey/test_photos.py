@@ -17,11 +17,10 @@ from PIL import Image
 from rasterio.crs import CRS
 from rasters import write
 from surveys import contents, stop_after
-from web.conftest import browser, visit  # noqa: F401
 
 from wiltwatch import compare_surveys, export_survey, open_survey, run_survey
 from wiltwatch.api._steps.photos import survey_photos
-from wiltwatch.api.review import relink_imagery, serve_review
+from wiltwatch.api.review import relink_imagery
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.flight.align.refine import RefinedFlight
 from wiltwatch.geo.boxes import Detections, centres, match
@@ -139,26 +138,6 @@ def test_export_and_changes_work(photos, surveyed, tmp_path):
     changes = [row["change"] for row in rows_of(tmp_path / "changes/trees.csv")]
     assert len(changes) == 8
     assert set(changes) == {"unchanged", "not flown"}
-
-
-def test_review_needs_no_mosaic(folder, visit):  # noqa: F811
-    from playwright.sync_api import expect
-
-    with serve_review(folder) as address:
-        page = visit(address)
-        expect(page.locator("#tree-id")).to_have_text("#1")
-        expect(page.locator("#trouble")).to_be_hidden()
-        page.wait_for_selector("#map[aria-busy=false]")
-        read = "map => [...map.getContext('2d').getImageData(400, 400, 1, 1).data]"
-        red, green, *_ = page.locator("#map").evaluate(read)
-        assert red > green
-        page.click("[data-mode=sample]")
-        page.click("#sample-draw")
-        for step, key in enumerate("raaaaaaa", 1):
-            expect(page.locator("#progress")).to_contain_text(f"{step - 1} of 8")
-            page.keyboard.press(key)
-        expect(page.locator("#figures")).to_contain_text("88%")
-    assert len(rows_of(folder / "trees.csv")) == 7
 
 
 def test_a_mosaic_can_be_added_for_review(forest, folder, tmp_path):

@@ -55,9 +55,9 @@ def cut_out(pixels, east, south, half):
     return pixels[rows, columns]
 
 
-def make_survey(folder, candidates=CANDIDATES, **settings):
+def make_survey(folder, candidates=CANDIDATES, soil=GREEN, stages=None, unjudged=None, **settings):
     """Write `folder`, and forest.tif beside it."""
-    pixels = np.full((int(METRES / PIXEL),) * 2 + (3,), GREEN, np.uint8)
+    pixels = np.full((int(METRES / PIXEL),) * 2 + (3,), soil, np.uint8)
     for east, south, *_, colour in [*candidates, (*UNSEEN, RED)]:
         cut_out(pixels, east, south, 3)[:] = colour
     folder.mkdir()
@@ -82,7 +82,12 @@ def make_survey(folder, candidates=CANDIDATES, **settings):
         "imagery": [imagery_record(read_header(path).reading(None), folder)],
         **settings,
     }
-    create_survey(folder / "survey.gpkg", found, shapely.box(*ground), pictures, settings)
+    extras = {"measures": {"stage": np.array(stages, object)}} if stages else {}
+    coverage = shapely.box(*ground)
+    if unjudged:
+        extras["unjudged"] = shapely.box(*unjudged)
+        coverage -= extras["unjudged"]
+    create_survey(folder / "survey.gpkg", found, coverage, pictures, settings, **extras)
     return folder
 
 
@@ -91,6 +96,13 @@ def stored(folder, columns="review"):
     with closing(sqlite3.connect(folder / "survey.gpkg", timeout=30)) as file:
         rows = file.execute(f"SELECT id, {columns} FROM trees").fetchall()
     return {tree: rest[0] if len(rest) == 1 else tuple(rest) for tree, *rest in rows}
+
+
+def events(folder, after=0):
+    """Read batch, kind, tree, state, class and details of the later events, with SQLite alone."""
+    with closing(sqlite3.connect(folder / "survey.gpkg", timeout=30)) as file:
+        sql = "SELECT batch, kind, tree, state, class, details FROM events WHERE batch > ?"
+        return [(*row, json.loads(details)) for *row, details in file.execute(sql, (after,))]
 
 
 def listed_in_csv(folder):

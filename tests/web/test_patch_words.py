@@ -14,7 +14,7 @@ from wiltwatch.cli.main import app
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.records import Areas
 from wiltwatch.store.survey import open_survey
-from wiltwatch.web.review.decisions import Add, decide
+from wiltwatch.web.review.decisions import Add, Threshold, decide
 
 
 def test_the_page_says_patches_in_both_languages(visit, tmp_path):
@@ -33,7 +33,7 @@ def test_drawing_starts_with_a_class_that_is_listed(visit, tmp_path):
         page = visit(address)
         expect(page.locator("#tree")).to_be_visible()
         page.click("[data-mode=plots]")
-        expect(page.locator("[data-do=classify][aria-pressed=true]")).to_contain_text("red")
+        expect(page.locator("#brushes [aria-pressed=true]")).to_contain_text("red")
 
 
 def test_the_areas_command_gives_suspect_hectares(tmp_path):
@@ -46,9 +46,12 @@ def test_the_areas_command_gives_suspect_hectares(tmp_path):
 
 
 def test_a_patch_may_be_drawn_as_large_as_the_imagery_allows(tmp_path):
-    wide, too_wide = (Add(box(100, 100, half), "red") for half in (550, 650))
+    wide, too_wide = (Add(box(100, 100, half), "red") for half in (105, 650))
     with open_survey(make_survey(tmp_path / "patches", unit="patch")) as survey:
-        assert decide(survey, wide)[0].outline.area == 1100**2
+        with pytest.raises(WiltwatchError, match="marked already"):
+            decide(survey, wide)
+        decide(survey, Threshold(1))
+        assert decide(survey, wide)[0].outline.area == 210**2
         with pytest.raises(WiltwatchError, match="too large"):
             decide(survey, too_wide)
     with (

@@ -95,7 +95,7 @@ def test_changes_and_spread(tmp_path):
     report = Report(folder)
     for row in (["new", "1"], ["gone", "1"], ["half lie within", "18 m"], ["SE", "1"]):
         assert row in report.rows["changes"]
-    assert "still standing (1): 4" in report.text
+    assert "still standing (1): T4" in report.text
     assert f"From {HOSTILE} to autumn." in report.text
     assert sum(tag == "image" for tag, _ in report.tags) == 1
 

@@ -1,10 +1,12 @@
 import io
 import json
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -13,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from rasters import NORTH, WEST, placed, write
-from web.surveys import BLUE, CORNER_PLOT, GREEN, RED, box, call, make_survey, stored
+from web.surveys import BLUE, CORNER_PLOT, GREEN, RED, box, call, listed_in_csv, make_survey, stored
 
 from wiltwatch.api.review import relink_imagery, serve_review, start_labelling
 from wiltwatch.errors import WiltwatchError
@@ -65,8 +67,16 @@ def test_bad_requests_are_refused_and_change_nothing(folder, address):
         ({**REJECT, "tree": 10**30}, "`int`|range"),
         ({**REJECT, "state": "felled"}, "felled"),
         ({**REJECT, "name": "oak"}, "no class 'oak'"),
-        ({"do": "add", "name": "red", "box": box(20, 20, 0)}, "no size"),
+        ({"do": "add", "name": "red", "box": box(20, 20, 0)}, "too small"),
         ({"do": "add", "name": "red", "box": box(-50, 20)}, "no imagery"),
+        ({"do": "add", "name": "red", "box": box(100, 100, 80)}, "too large"),
+        ({"do": "add", "name": "red", "box": box(21, 20, 2)}, "That is T1"),
+        ({**REJECT, "state": "accepted", "box": box(35, 30)}, "That is T2"),
+        ({**REJECT, "was": "accepted"}, "another window"),
+        ({"do": "grid", "accept": [1, 99], "reject": []}, "no tree 99"),
+        ({"do": "mark", "photo": 0, "name": "red", "box": [0, 0, 9, 9]}, "no photos"),
+        ({"do": "name", "name": "x" * 81}, "1 to 80 characters"),
+        ({"do": "name", "name": "pale", "was": "green"}, "keeps its name"),
         ({"do": "threshold", "value": 1.5}, "<= 1"),
         ({"do": "name", "name": " RED "}, "already"),
         ({"do": "undo", "batch": 1}, "no step 1"),
@@ -124,6 +134,20 @@ def test_a_decision_survives_the_command_being_killed(folder):
     assert sorted(stored(folder)) == [2, 3, 4, 5]
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM"])
+def test_closing_the_terminal_brings_the_list_up_to_date(folder, name):
+    def listen():  # the tests may run under nohup
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    command = [sys.executable, "-m", "wiltwatch", "review", str(folder), "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=listen) as process:
+        assert call(process.stdout.readline().split()[-1] + "decide", REJECT)[0] == 200
+        process.stdout.close()
+        process.send_signal(getattr(signal, name))
+    assert sorted(listed_in_csv(folder)) == [2, 3, 4, 5]
+
+
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.sampled_from("arnu"), st.integers(1, 7)), max_size=10))
 def test_a_page_that_follows_changes_ends_as_one_opened_anew(tmp_path_factory, steps):
@@ -139,8 +163,10 @@ def test_a_page_that_follows_changes_ends_as_one_opened_anew(tmp_path_factory, s
                 "n": Add(box(10 * number, 100), "red"),
                 "u": Undo(max(1, batch - number // 3)) if batch else Judge(1, "accepted"),
             }[step]
-            decide(survey, decision)
-            changes = state.changes(survey, batch)
+            with suppress(WiltwatchError):  # a duplicate, or a step that is undone already
+                decide(survey, decision)
+            if not (changes := state.changes(survey, batch)):
+                continue
             seen, batch = seen | rows(changes["trees"]), changes["batch"]
             seen = {tree: review for tree, review in seen.items() if tree not in changes["removed"]}
         assert seen == rows(state.opening(survey)["trees"])
@@ -155,7 +181,7 @@ def test_moved_imagery_is_relinked_and_other_imagery_refused(folder, tmp_path):
     write(wrong / "forest.tif", np.full((800, 800, 3), 9, np.uint8), placed(0.25, column=9000))
     write(wrong / "next year.tif", np.full((800, 800, 3), 9, np.uint8), placed(0.25))
     with serve_review(folder) as address:
-        assert "--imagery" in json.loads(call(f"{address}opening")[1])["trouble"]
+        assert "--imagery" in json.loads(call(f"{address}opening")[1])["trouble"]["zh"]
         plot = {"do": "search", "plot": [CORNER_PLOT[0] + 1, CORNER_PLOT[1]]}
         assert call(f"{address}decide", plot)[0] == 400
     with pytest.raises(WiltwatchError, match=r"does not hold forest\.tif"):

@@ -1,13 +1,13 @@
 """Rewrite a survey's report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from wiltwatch.api._steps.views import REPORT, write_views
+from wiltwatch.api._steps.views import check_views, write_views
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.sampling.sample import Accuracy, accuracy
-from wiltwatch.store.records import Event
+from wiltwatch.store.records import REPORT, Event
 from wiltwatch.store.survey import open_survey
 
 
@@ -18,6 +18,7 @@ class ReportSummary:
     report: Path
     accuracy: Accuracy | None
     """None until a random sample has been drawn on the review page."""
+    notes: list[str] = field(default_factory=list)
 
 
 def write_report(folder: str | Path, *, flown: date | str | None = None) -> ReportSummary:
@@ -28,10 +29,11 @@ def write_report(folder: str | Path, *, flown: date | str | None = None) -> Repo
         flown: The day of the flight, such as `2027-09-14`. The survey remembers it.
     """
     with open_survey(folder) as survey:
+        notes = check_views(survey)
         if flown:
             survey.record([Event("flown", details={"date": _iso_date(flown)})])
         write_views(survey, survey.path.parent)
-        return ReportSummary(survey.path.parent / REPORT, accuracy(survey))
+        return ReportSummary(survey.path.parent / REPORT, accuracy(survey), notes)
 
 
 def _iso_date(day: date | str) -> str:

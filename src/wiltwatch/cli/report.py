@@ -28,6 +28,8 @@ def report(
     if json:
         print_json(asdict(summary))
         return
+    for note in summary.notes:
+        print(f"Note: {note}")
     for name, form in (("precision", ".1%"), ("recall", ".1%"), ("count", ",.0f")):
         if figure := summary.accuracy and getattr(summary.accuracy, name):
             value, low, high = (format(part, form) for part in asdict(figure).values())

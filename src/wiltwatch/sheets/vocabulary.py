@@ -105,11 +105,24 @@ CHINESE = {
     "W": "西",
     "NW": "西北",
 }
+_IN_CRS_NAMES = {
+    "3-degree ": "3度带",
+    "Gauss-Kruger": "高斯-克吕格",
+    " CM ": " 中央经线 ",
+    " zone ": " 带号 ",
+}
 
 
 def say(word: str, language: Language) -> str:
     """Return a word in one language. One that is not known, such as a user's class, stays."""
     return CHINESE.get(word, word) if language == "zh" else word
+
+
+def crs_in_chinese(name: str) -> str:
+    """Return the name of a Gauss-Krüger or UTM grid with its English words in Chinese."""
+    for english, chinese in _IN_CRS_NAMES.items():
+        name = name.replace(english, chinese)
+    return name
 
 
 def both(word: str) -> str:

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from wiltwatch.sheets.vocabulary import CHINESE
+from wiltwatch.sheets.vocabulary import CHINESE, WAYPOINT_PREFIX
 
 _IN_PLACE_OF_TREES = {
     "patch": {
@@ -32,12 +32,21 @@ def all_words(page: str) -> dict[str, str]:
 
 
 def review_words(unit: str) -> dict[str, dict[str, str]]:
-    """Return, for each language, what the review page says in place of a phrase."""
+    """Return, for each language, what the review page says in place of a phrase.
+
+    `terms` has the Chinese for states and for the usual class names.
+    """
     own = _read("review/zh.json")
     return {
         "en": {phrase: worded(unit, phrase) for phrase in own},
         "zh": CHINESE | {phrase: worded(unit, chinese) for phrase, chinese in own.items()},
+        "terms": CHINESE,
     }
+
+
+def id_prefix(unit: str) -> str:
+    """Return what stands before an id. A tree's id is written as its crew sees it."""
+    return WAYPOINT_PREFIX if unit == "tree" else "#"
 
 
 def worded(unit: str, phrase: str) -> str:
@@ -53,6 +62,14 @@ def translate(text: str) -> tuple[str, str]:
     chinese = [_sentence(sentence) for sentence in sentences]
     unknown = [english for english, known in zip(sentences, chinese, strict=True) if not known]
     return "".join(chinese), " ".join(unknown)
+
+
+def in_both_languages(unit: str, message: str) -> dict[str, str]:
+    """Return a message of the server by language. Sentences with no Chinese stay in English."""
+    chinese, unknown = translate(message)
+    if unknown:  # it may hold a file's name, which must not be reworded
+        return {"en": message, "zh": chinese + unknown}
+    return {"en": worded(unit, message), "zh": worded(unit, chinese)}
 
 
 def _sentence(english: str) -> str:

@@ -7,6 +7,7 @@ import math
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,21 @@ import cv2
 import numpy as np
 import shapely
 from rasterio.crs import CRS
+from rasterio.errors import RasterioError
 
+from wiltwatch.core.addresses import Address
 from wiltwatch.core.files import staged_files
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
+from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.jpeg import to_jpeg
-from wiltwatch.imagery.io.pictures import picture_size, read_picture
+from wiltwatch.imagery.io.opening import open_quietly, source_of
+from wiltwatch.imagery.io.pictures import (
+    PICTURE_SUFFIXES,
+    find_pictures,
+    picture_size,
+    read_picture,
+)
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.common.imagery_links import first_settings, folder_record
@@ -78,6 +88,28 @@ class Board(Ground):
     def _decode(self, number: int, size: float) -> np.ndarray:
         scale = _LONGER_SIDE / size / self.sizes[number].max()
         return read_picture(self.paths[number], min(1, scale))
+
+
+def record_in(folder: str | Path) -> Path:
+    """Return the labels.gpkg of a labelling of plain pictures, or else the survey's own folder."""
+    labels = Path(folder) / LABELS_FILE
+    return labels if labels.is_file() else Path(folder)
+
+
+def plain_pictures(paths: Sequence[Path]) -> list[Path]:
+    """Return the pictures in these files and folders, or none if any of them is on a map."""
+    if any(isinstance(path, Address) or not path.exists() for path in paths):
+        return []
+    files = [file for path in paths for file in (find_pictures(path) if path.is_dir() else [path])]
+    if any(file.suffix.lower() not in PICTURE_SUFFIXES or _is_on_a_map(file) for file in files):
+        return []
+    return list(dict.fromkeys(files))
+
+
+def _is_on_a_map(path: Path) -> bool:
+    with suppress(RasterioError, WiltwatchError), open_quietly(source_of(path)) as file:
+        return not file.transform.is_identity or bool(file.gcps[0] or file.rpcs)
+    return False
 
 
 def create_board(

@@ -12,6 +12,7 @@ from wiltwatch.imagery.mosaic.chunks.decode import Files
 from wiltwatch.store.records import Picture
 from wiltwatch.store.survey import Survey
 from wiltwatch.survey.common import imagery_links as links
+from wiltwatch.survey.display.board import Board
 from wiltwatch.survey.display.ground import Ground, MosaicGround
 
 HEIGHT = "above_takeoff_m"
@@ -43,8 +44,6 @@ def open_photos(survey: Survey) -> Ground:
         from wiltwatch.survey.photos.cameras import stored_photos
 
         return PhotoGround(stored_photos(cameras, folder), survey.settings.resolution)
-    from wiltwatch.survey.display.board import Board
-
     return Board(records, folder)
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
+from wiltwatch.sheets.vocabulary import crs_in_chinese
 from wiltwatch.store.survey import Survey
 from wiltwatch.web.report.contents import Report
-from wiltwatch.web.words import all_words, translate, worded
+from wiltwatch.web.words import all_words, id_prefix, translate, worded
 
 
 def render_report(survey: Survey, name: str) -> str:
@@ -29,13 +30,14 @@ def _templates(unit: str) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     templates.globals |= {"say": partial(_say, unit), "both": _both, "patches": unit == "patch"}
+    templates.globals["prefix"] = id_prefix(unit)
     templates.filters |= {
         "term": lambda word: _both(word, all_words("report").get(word, word)),
         "worded": partial(worded, unit),
         "translate": translate,
         "number": _number,
         "jpeg": lambda jpeg: Markup(f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"),
-        "crs_name": lambda wkt: next(iter(re.findall('"(.*?)"', wkt)), wkt),
+        "crs_name": _crs_name,
     }
     return templates
 
@@ -52,6 +54,11 @@ def _both(english: str, chinese: str) -> Markup:
     if english == chinese:
         return escape(english)
     return Markup('<span lang="en">{}</span><span lang="zh">{}</span>').format(english, chinese)
+
+
+def _crs_name(wkt: str) -> Markup:
+    name = next(iter(re.findall('"(.*?)"', wkt)), wkt)
+    return _both(name, crs_in_chinese(name))
 
 
 def _number(value: float | None, form: str = ",.0f") -> str:

@@ -5,32 +5,36 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
-import shapely
 from msgspec import Meta
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.sampling.plots import searched_event
 from wiltwatch.field.sampling.sample import draw_sample
-from wiltwatch.store.records import Event, Trees
+from wiltwatch.store.classes import class_names
+from wiltwatch.store.records import INHERITED, Event, Trees
 from wiltwatch.store.survey import Survey
-from wiltwatch.store.trees import listed
+from wiltwatch.survey.display.ground import Bounds
+from wiltwatch.survey.display.sources import HEIGHT
+from wiltwatch.web.review.boxes import candidate_under, checked_box, refuse_duplicate, trees_in
+from wiltwatch.web.review.steps import still_standing
+from wiltwatch.web.words import id_prefix
 
-_SAME_TREE = 0.4
-"""A drawn box with this intersection over union is taken to mean a hidden candidate."""
-_MAX_CROWN_METRES = 1000
+LONGEST_NAME = 80
 
-Box = tuple[float, float, float, float]
 Number = Annotated[int, Meta(ge=0, lt=2**53)]
 Index = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
 Size = Annotated[int, Meta(ge=10, le=100_000)]
 
 
 class Decision(msgspec.Struct, tag_field="do", tag=str.lower, forbid_unknown_fields=True):
-    """One step of a review. It is stored whole, and undone whole."""
+    """One step of a review. It names what it concerns, and is stored and undone whole."""
 
     def events(self, survey: Survey) -> list[Event]:
         """Return what to record, or refuse."""
         raise NotImplementedError
+
+    def check_outcome(self, survey: Survey) -> None:
+        """Refuse the decision after all, having seen the survey with it recorded."""
 
 
 class Judge(Decision):
@@ -39,29 +43,60 @@ class Judge(Decision):
     tree: Number
     state: Literal["accepted", "rejected"]
     name: str = ""
-    box: Box | None = None
+    box: Bounds | None = None
+    was: str | None = None
+    """The verdict that the page showed for the tree."""
 
     def events(self, survey: Survey) -> list[Event]:
-        present = survey.candidates([self.tree]).classes  # a crew may have named another class
-        name = self.name if self.name in ("", *present) else _known_class(survey, self.name)
-        return [Event("review", self.tree, self.state, name, self.box and _box(survey, self.box))]
+        trees = survey.candidates([self.tree])
+        if self.was is not None:
+            _refuse_if_judged_since(survey, trees, self.was)
+        # A crew may have given the tree a class that the survey does not list.
+        name = self.name if self.name in ("", *trees.classes) else _known_class(survey, self.name)
+        outline = self.box and checked_box(survey, self.box)
+        if outline:
+            refuse_duplicate(survey, outline, self.tree)
+        return [Event("review", self.tree, self.state, name, outline)]
+
+
+class JudgeMany(Decision, tag="grid"):
+    """Accept some crowns of a grid and reject others. None of them has a verdict yet."""
+
+    accept: list[Number]
+    reject: list[Number]
+
+    def events(self, survey: Survey) -> list[Event]:
+        verdicts = dict.fromkeys(self.accept, "accepted") | dict.fromkeys(self.reject, "rejected")
+        if not verdicts:
+            raise WiltwatchError("No crown was chosen.")
+        _refuse_if_judged_since(survey, survey.candidates(list(verdicts)), "")
+        events = [Event("review", tree, state) for tree, state in verdicts.items()]
+        return [replace(events[0], details={"grid": len(events)}), *events[1:]]
 
 
 class Add(Decision):
     """Mark a tree that is not on the list."""
 
-    box: Box
+    box: Bounds
     name: str
+    height: float | None = None
+    """Metres above take-off, for a tree that was marked in a photo."""
 
     def events(self, survey: Survey) -> list[Event]:
-        outline = _box(survey, self.box)
-        # Reusing a hidden candidate keeps a lower threshold from listing the tree twice.
-        near = _near(survey, outline)
-        near = near[(near.review == "") & ~np.isin(near.ids, _listed(survey, near).ids)]
-        shared = shapely.area(shapely.intersection(near.outlines, outline))
-        overlap = shared / (shapely.area(near.outlines) + outline.area - shared)
-        tree = int(near.ids[overlap.argmax()]) if (overlap >= _SAME_TREE).any() else None
-        return [Event("review", tree, "accepted", _known_class(survey, self.name), outline)]
+        outline, name = checked_box(survey, self.box), _known_class(survey, self.name)
+        refuse_duplicate(survey, outline)
+        details = {} if self.height is None else {HEIGHT: round(self.height, 1)}
+        return [
+            Event("review", candidate_under(survey, outline), "accepted", name, outline, details)
+        ]
+
+
+class AddInPhoto(Decision, tag="mark"):
+    """Mark a tree in a photo, whose pixels `box` counts. The server turns it into an `Add`."""
+
+    photo: Number
+    box: Bounds
+    name: str
 
 
 class Search(Decision):
@@ -71,8 +106,9 @@ class Search(Decision):
 
     def events(self, survey: Survey) -> list[Event]:
         event = searched_event(survey, self.plot)
-        _on_imagery(survey, event.outline)
-        if (_listed(survey, _near(survey, event.outline)).review == "").any():
+        if not survey.imaged().intersects(event.outline):
+            raise WiltwatchError("There is no imagery there.")
+        if trees_in(survey, event.outline).needs_review.any():
             raise WiltwatchError("Accept or reject the trees in this plot first.")
         return [event]
 
@@ -93,86 +129,80 @@ class DrawSample(Decision, tag="sample"):
     plots: Size
 
     def events(self, survey: Survey) -> list[Event]:
+        for sample in survey.in_force("sample"):
+            if self.trees < len(sample.details["trees"]) or self.plots < len(
+                sample.details["plots"]
+            ):
+                raise WiltwatchError("A sample can only grow. Give larger numbers.")
         return [draw_sample(survey, self.trees, self.plots)]
 
 
 class Name(Decision):
-    """Add a class."""
+    """Add a class, or give the class `was` another name."""
 
-    name: Annotated[str, Meta(max_length=80, pattern=r"\S")]
+    name: str
+    was: str = ""
 
     def events(self, survey: Survey) -> list[Event]:
-        name = " ".join(self.name.split())
-        if name.casefold() in map(str.casefold, class_names(survey)):
+        name = " ".join("".join(c if c.isprintable() else " " for c in self.name).split())
+        if not 0 < len(name) <= LONGEST_NAME:
+            raise WiltwatchError(f"A class's name must have 1 to {LONGEST_NAME} characters.")
+        others = [other.casefold() for other in class_names(survey) if other != self.was]
+        if name.casefold() in others or name == self.was:
             raise WiltwatchError("There is already a class of that name.")
-        return [Event("class", class_name=name)]
+        if not self.was:
+            return [Event("class", class_name=name)]
+        if _known_class(survey, self.was) in survey.settings.look_alikes:
+            raise WiltwatchError("That class is left out of the counts, so it keeps its name.")
+        trees = survey.candidates()
+        members = trees.ids[trees.classes == self.was].tolist()
+        renamed = [Event("review", tree, class_name=name) for tree in members]
+        return [Event("class", class_name=name, details={"was": self.was}), *renamed]
 
 
 class Undo(Decision):
-    """Take back a step that was made on the page."""
+    """Take back a step that was made on the page. Taking back an undo is a redo."""
 
     batch: Number
 
     def events(self, survey: Survey) -> list[Event]:
-        if not survey.query(
-            "SELECT 1 FROM events WHERE batch = ? AND json_type(details, '$.tab') = 'text'",
-            self.batch,
-        ):
-            raise WiltwatchError(f"{survey.path} has no step {self.batch} from the review page.")
+        events = survey.events_of(batch=self.batch)
+        if not events or self.batch == INHERITED or "tab" not in events[0].details:
+            raise WiltwatchError(f"There is no step {self.batch} from the review page.")
+        step = events[0]
+        if step.kind != "undo" and not still_standing(survey, [step]):
+            raise WiltwatchError("That step has been undone already.")
+        if step.tree and step.outline and not len(survey.detections([step.tree])):
+            history = still_standing(survey, survey.events_of(tree=step.tree))
+            if history[0].batch == self.batch < history[-1].batch:
+                raise WiltwatchError("That tree has later records. Undo those first.")
         return [Event("undo", details={"batch": self.batch})]
 
+    def check_outcome(self, survey: Survey) -> None:
+        step = survey.events_of(batch=self.batch)[0]
+        if step.kind == "class" and step.class_name in survey.candidates().classes:
+            raise WiltwatchError("Some trees have that class. Give them another first.")
 
-AnyDecision = Judge | Add | Search | Threshold | DrawSample | Name | Undo
+
+AnyDecision = Judge | JudgeMany | Add | AddInPhoto | Search | Threshold | DrawSample | Name | Undo
 
 
 def decide(survey: Survey, decision: Decision, tab: str = "") -> list[Event]:
     """Check and store a decision in one transaction. `tab` tells the open pages apart."""
     with survey.transaction():
         events = decision.events(survey)
-        return survey.record([replace(e, details={**e.details, "tab": tab}) for e in events])
+        stored = survey.record([replace(e, details={**e.details, "tab": tab}) for e in events])
+        decision.check_outcome(survey)
+    return stored
 
 
-def class_names(survey: Survey) -> list[str]:
-    """Return the model's classes, then those that people added."""
-    added = [event.class_name for event in survey.in_force("class")]
-    return list(dict.fromkeys([*survey.settings["classes"], *added]))
+def _refuse_if_judged_since(survey: Survey, trees: Trees, shown: str) -> None:
+    if len(changed := np.flatnonzero(trees.review != shown)):
+        name = f"{id_prefix(survey.settings.unit)}{trees.ids[changed[0]]}"
+        raise WiltwatchError(f"{name} has been judged in another window. Look at it again.")
 
 
 def _known_class(survey: Survey, name: str) -> str:
     if name not in class_names(survey):
-        raise WiltwatchError(f"{survey.path} has no class {name!r}. Add the class first.")
+        raise WiltwatchError(f"There is no class {name!r}. Add the class first.")
     return name
-
-
-def _box(survey: Survey, box: Box) -> shapely.Polygon:
-    west, south, east, north = (round(edge, 3) for edge in box)
-    most = _MAX_CROWN_METRES
-    if survey.of_patches:  # one may span the imagery, and its box overshoot the edges
-        most += np.ptp(np.reshape(survey.coverage().bounds, (2, 2)), axis=0).max()
-    if not (0 < east - west <= most and 0 < north - south <= most):
-        raise WiltwatchError("That box has no size, or is far too large. Draw it round one crown.")
-    return _on_imagery(survey, shapely.box(west, south, east, north))
-
-
-def _on_imagery(survey: Survey, outline: shapely.Polygon) -> shapely.Polygon:
-    if not survey.coverage().intersects(outline):
-        raise WiltwatchError("There is no imagery there. Mark trees only on imaged ground.")
-    return outline
-
-
-def _near(survey: Survey, outline: shapely.Polygon) -> Trees:
-    """Return the candidates and listed trees that reach into an outline."""
-    reach = "WHERE maxx >= ?1 AND maxy >= ?2 AND minx <= ?3 AND miny <= ?4"
-    rows = survey.query(
-        f"SELECT id FROM rtree_detections_geom {reach}"
-        f" UNION SELECT id FROM rtree_trees_geom {reach}",
-        *outline.bounds,
-    )
-    near = survey.candidates([tree for (tree,) in rows])
-    return near[
-        shapely.intersects(near.outlines, outline) & ~shapely.touches(near.outlines, outline)
-    ]
-
-
-def _listed(survey: Survey, trees: Trees) -> Trees:
-    return listed(trees, survey.threshold(), survey.settings["look_alikes"])

@@ -1,174 +1,166 @@
-"""The review page's HTTP interface. Everything lies under a secret path, on loopback."""
+"""The review page's HTTP interface. `web/serving.py` runs it and guards it."""
 
-import mimetypes
-import secrets
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
-import shapely
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.sampling.sample import accuracy
-from wiltwatch.store.records import OVERVIEW
+from wiltwatch.store.records import Picture
 from wiltwatch.store.survey import Survey
+from wiltwatch.survey.display.ground import MAX_LEVEL
+from wiltwatch.web.report.render import render_report
 from wiltwatch.web.review import state
-from wiltwatch.web.review.decisions import AnyDecision, Index, Number, Search, decide
-from wiltwatch.web.review.tiles import MAX_LEVEL, TILE, Tiles
-from wiltwatch.web.words import review_words
+from wiltwatch.web.review.boxes import propose_box
+from wiltwatch.web.review.decisions import (
+    Add,
+    AddInPhoto,
+    AnyDecision,
+    Decision,
+    Index,
+    Number,
+    Search,
+    decide,
+)
+from wiltwatch.web.review.imagery import PageImagery
+from wiltwatch.web.words import in_both_languages, review_words
 
 STATIC = Path(__file__).with_name("static")
 _MAX_BODY_BYTES = 10_000
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_Coordinate = Annotated[float, msgspec.Meta(gt=-1e9, lt=1e9)]
 
 
 class _Query(msgspec.Struct):
     since: Number = 0
-    tree: Number = OVERVIEW
+    tree: Number = 0
     tab: Annotated[str, msgspec.Meta(max_length=40)] = ""
+    earlier: bool = False
+    photo: Number | None = None
     level: Annotated[int, msgspec.Meta(ge=0, le=MAX_LEVEL)] = 0
     column: Index = 0
     row: Index = 0
+    x: _Coordinate = 0
+    y: _Coordinate = 0
 
 
-class _Review:
-    """The routes. Those that are not `async` run on worker threads."""
+class _Reads:
+    """The routes that change nothing. Each public method is one, and runs on a worker thread."""
 
-    def __init__(self, survey: Survey, tiles: Tiles | str, report: Callable[[], Path]) -> None:
-        self._survey, self._report = survey, report
-        self._tiles = tiles if isinstance(tiles, Tiles) else None
-        self._trouble = tiles if isinstance(tiles, str) else ""
+    def __init__(self, survey: Survey, imagery: PageImagery) -> None:
+        self._survey, self._imagery = survey, imagery
 
-    def opening(self, request: Request) -> Response:
-        tiles = self._tiles and {"size": TILE, "pixel": self._tiles.resolution, "top": MAX_LEVEL}
-        return _json(state.opening(self._survey) | {"tiles": tiles, "trouble": self._trouble})
+    def opening(self, query: _Query) -> dict[str, Any]:
+        trouble = self._imagery.trouble and in_both_languages("tree", self._imagery.trouble)
+        return state.opening(self._survey) | self._imagery.facts() | {"trouble": trouble}
 
-    def words(self, request: Request) -> Response:
-        return _json(review_words(self._survey.settings.unit))
+    def words(self, query: _Query) -> object:
+        return review_words(self._survey.settings.unit)
 
-    def changes(self, request: Request) -> Response:
-        return _json(state.changes(self._survey, _query(request).since))
+    def changes(self, query: _Query) -> object:
+        return state.changes(self._survey, query.since)
 
-    def history(self, request: Request) -> Response:
-        return _json(state.history(self._survey, _query(request).tree))
+    def card(self, query: _Query) -> object:
+        card = state.card(self._survey, query.tree)
+        return card and card | {"shownIn": self._imagery.views(query.tree)}
 
-    def accuracy(self, request: Request) -> Response:
+    def layers(self, query: _Query) -> object:
+        return state.layers(self._survey)
+
+    def accuracy(self, query: _Query) -> object:
         figures = accuracy(self._survey)
-        return _json(figures and asdict(figures))
+        return figures and asdict(figures)
 
-    async def decide(self, request: Request) -> Response:
+    def proposal(self, query: _Query) -> object:
+        if query.photo is None:
+            return propose_box(self._survey, self._imagery.ground, query.x, query.y)
+        return self._imagery.propose_in_photo(query.photo, query.x, query.y)
+
+    def boxes(self, query: _Query) -> object:
+        return self._imagery.boxes_in_photo(query.photo or 0)
+
+    def picture(self, query: _Query) -> Response:
+        if query.photo is not None and query.tree:
+            return _jpeg(self._imagery.view(query.tree, query.photo))
+        if query.photo is not None:
+            return _jpeg(self._imagery.photo(query.photo))
+        if query.tree:
+            return _jpeg(self._imagery.crown(query.tree, query.earlier))
+        return _jpeg(self._imagery.overview(query.earlier))
+
+    def tile(self, query: _Query) -> Response:
+        return _jpeg(self._imagery.tile(query.level, query.column, query.row, query.earlier))
+
+
+def create_app(survey: Survey, imagery: PageImagery) -> ASGIApp:
+    """Return the page with its routes. Its URLs are relative, so it can be mounted at any path."""
+
+    def store(decision: Decision, query: _Query) -> Response:
+        if isinstance(decision, Search) and not imagery.ground:
+            raise WiltwatchError("A plot can be searched only with the imagery at hand.")
+        if isinstance(decision, AddInPhoto):
+            box, height = imagery.to_map(decision.photo, decision.box)
+            decision = Add(box, decision.name, height)
+        first = decide(survey, decision, query.tab)[0]
+        if first.tree and first.outline:
+            imagery.keep_crown(first.tree)
+        return _json(state.changes(survey, query.since) | {"tree": first.tree})
+
+    async def post(request: Request) -> Response:
         if int(request.headers.get("content-length", _MAX_BODY_BYTES)) >= _MAX_BODY_BYTES:
             raise WiltwatchError("That request is too long to be a decision.")
-        query, decision = (
-            _query(request),
-            msgspec.json.decode(await request.body(), type=AnyDecision),
-        )
-        if isinstance(decision, Search) and not self._tiles:
-            raise WiltwatchError("A plot can be searched only with the imagery at hand.")
-        events = await run_in_threadpool(decide, self._survey, decision, query.tab)
-        changes = await run_in_threadpool(state.changes, self._survey, query.since)
-        return _json(changes | {"tree": events[0].tree})
+        decision = msgspec.json.decode(await request.body(), type=AnyDecision)
+        return await run_in_threadpool(store, decision, _query(request))
 
-    def picture(self, request: Request) -> Response:
-        key = _query(request).tree
-        picture = self._survey.picture(key)
-        if not picture and self._tiles and len(trees := self._survey.candidates([key])):
-            picture = self._tiles.crown(shapely.bounds(trees.outlines[0]))
-        return _jpeg(picture.jpeg, picture.bounds) if picture else Response(status_code=204)
-
-    def tile(self, request: Request) -> Response:
-        if not self._tiles:
-            return Response(status_code=204)
-        query = _query(request)
-        picture = self._tiles.tile(query.level, query.column, query.row)
-        return _jpeg(picture.jpeg, picture.bounds)
-
-    def report(self, request: Request) -> Response:
+    def show_report(request: Request) -> Response:
         # The report is one file with its own policy; here it also gets no access to this origin.
         policy = "sandbox allow-scripts allow-modals; frame-ancestors 'none'"
-        return HTMLResponse(
-            self._report().read_bytes(), headers={"Content-Security-Policy": policy}
-        )
+        if survey.settings.pictures:
+            raise WiltwatchError("Plain pictures have no report.")
+        page = render_report(survey, survey.name).encode(errors="replace")
+        return HTMLResponse(page, headers={"Content-Security-Policy": policy})
 
+    def refuse(request: Request, error: Exception) -> Response:
+        return _json(in_both_languages(survey.settings.unit, str(error)), 400)
 
-def create_app(
-    survey: Survey, tiles: Tiles | str, report: Callable[[], Path], port: int, token: str
-) -> ASGIApp:
-    """Return the application.
-
-    Args:
-        survey: What is reviewed.
-        tiles: The imagery, or else why it cannot be shown.
-        report: Brings the report up to date and returns its file.
-        port: The loopback port; requests for any other host are refused.
-        token: The secret first part of every path.
-    """
-    for suffix, kind in ((".js", "text/javascript"), (".css", "text/css")):
-        mimetypes.add_type(kind, suffix)  # Windows' registry often has them wrong
-    review = _Review(survey, tiles, report)
-    reads = ("opening", "words", "changes", "history", "accuracy", "picture", "tile", "report")
+    reads = _Reads(survey, imagery)
     routes = [
-        *(Route(f"/{name}", getattr(review, name)) for name in reads),
-        Route("/decide", review.decide, methods=["POST"]),
+        *(_route(name, getattr(reads, name)) for name in vars(_Reads) if name[0] != "_"),
+        Route("/decide", post, methods=["POST"]),
+        Route("/report", show_report),
         Mount("/", StaticFiles(directory=STATIC, html=True)),
     ]
-    handlers = dict.fromkeys((WiltwatchError, msgspec.DecodeError), _refusal)
-    app = Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=handlers)
-    return _guarded(app, port, token)
+    handlers = dict.fromkeys((WiltwatchError, msgspec.DecodeError), refuse)
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
-def _guarded(app: ASGIApp, port: int, token: str) -> ASGIApp:
-    """Refuse other sites: by Host against DNS rebinding, by Origin, and by the token."""
-    hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
+def _route(name: str, read: Callable[[_Query], object]) -> Route:
+    def answer(request: Request) -> Response:
+        content = read(_query(request))
+        return content if isinstance(content, Response) else _json(content)
 
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                for name, value in _HEADERS.items():
-                    MutableHeaders(scope=message).setdefault(name, value)
-            await send(message)
-
-        headers = Headers(scope=scope)
-        own = f"http://{headers.get('host')}"
-        given = scope["path"][1:].partition("/")[0]
-        allowed = (
-            headers.get("host") in hosts
-            and headers.get("origin", own) == own
-            and secrets.compare_digest(given.encode(errors="replace"), token.encode())
-        )
-        refusal = PlainTextResponse("Open the address that `wiltwatch review` printed.", 403)
-        await (app if allowed else refusal)(scope, receive, send_with_headers)
-
-    return guard
+    return Route(f"/{name}", answer)
 
 
 def _query(request: Request) -> _Query:
     return msgspec.convert(dict(request.query_params), _Query, strict=False)
 
 
-def _json(content: object) -> Response:
-    return Response(msgspec.json.encode(content), media_type="application/json")
+def _json(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
 
 
-def _jpeg(jpeg: bytes, bounds: tuple[float, ...]) -> Response:
-    return Response(jpeg, headers={"Bounds": ",".join(map(str, bounds))}, media_type="image/jpeg")
-
-
-def _refusal(request: Request, error: Exception) -> Response:
-    return PlainTextResponse(str(error), 400)
+def _jpeg(picture: Picture | None) -> Response:
+    if picture is None:
+        return Response(status_code=204)
+    bounds = ",".join(str(float(edge)) for edge in picture.bounds)
+    return Response(picture.jpeg, headers={"Bounds": bounds}, media_type="image/jpeg")

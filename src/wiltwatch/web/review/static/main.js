@@ -1,147 +1,122 @@
-// Starts the page, and joins the keys, buttons and pointer to the actions.
+// Starts the page. After every action it draws the map and the panels from the one scene, and then
+// notes whether the scene is on screen, without which nothing can be decided.
 
 import { Actions } from "./actions.js";
-import { TreeMap } from "./map.js";
-import { $, Panel, UPCOMING } from "./panel.js";
-import { OVERVIEW, Pictures, crownKey } from "./pictures.js";
-import { watchPointer } from "./pointer.js";
+import { html, render } from "./html.js";
+import { watchKeys } from "./keys.js";
+import { TreeMap } from "./map/map.js";
+import { watchPointer } from "./map/pointer.js";
+import { Cache, OVERVIEW, crownKey } from "./model/cache.js";
+import { Queue } from "./model/queue.js";
+import { MODES, Scene } from "./model/scene.js";
+import { Survey } from "./model/survey.js";
+import { Footer, Header, Help, Tools } from "./panel/frame.js";
+import { Grid, gridShape } from "./panel/grid.js";
+import { Panel } from "./panel/panel.js";
+import { scoresOf } from "./panel/threshold.js";
 import { ask } from "./server.js";
-import { Survey } from "./survey.js";
-import { translatePage } from "./words.js";
-import { Work } from "./work.js";
+import { language } from "./words.js";
 
-const KEYS = {
-  a: "accept",
-  r: "reject",
-  delete: "reject",
-  z: "undo",
-  enter: "search",
-  arrowleft: "back",
-  arrowright: "skip",
-  d: "draw",
-  f: "focus",
-  "+": "zoomIn",
-  "=": "zoomIn",
-  "-": "zoomOut",
-  0: "whole",
-  "?": "help",
-  escape: "dismiss",
-};
-const MAY_REPEAT = ["back", "skip", "zoomIn", "zoomOut"]; // a held key must not judge unseen trees
 const STOPS_FETCHED_AHEAD = 3;
+const $ = (id) => document.getElementById(id);
 
-translatePage();
 const survey = new Survey(await ask("opening"));
-const pictures = new Pictures();
-const work = new Work(survey);
-const map = new TreeMap($("map"), survey, pictures);
-const panel = new Panel(survey, work, pictures);
-const actions = new Actions(survey, work, map);
+const scene = new Scene(survey);
+const cache = new Cache();
+const map = new TreeMap($("map"), scene, cache);
+const gridSize = () => gridShape($("map")).size;
+const actions = new Actions(scene, map, cache, gridSize);
 
 let frame = 0;
-let inSight = []; // pictures fetched ahead of need are not worth a repaint
+let readyTimer = 0;
+let inSight = []; // what is fetched ahead of need is not worth a repaint
+
+function act(time, name, ...values) {
+  if (!scene.message?.grave && !["layer", "resize"].includes(name)) scene.message = null;
+  actions.time = time;
+  actions[name](...values)?.then?.(repaint);
+  paint();
+}
 
 function repaint() {
+  frame ||= requestAnimationFrame(paint);
+}
+
+function paint() {
+  cancelAnimationFrame(frame);
+  frame = 0;
+  actions.reconcile();
+  const fetched = [];
+  /** Return something from the cache, and have it fetched if it is not there. */
+  const use = (key) => {
+    fetched.push(key);
+    return cache.get(key);
+  };
+  const on = (name, ...values) => (event) => act(event.timeStamp, name, ...values);
+  const page = { scene, survey, use, on, act, mapElement: $("map") };
+  document.documentElement.lang = language;
+  $("grid").hidden = !scene.focus.page;
+  const parts = { header: Header, tools: Tools, footer: Footer, grid: Grid, panel: Panel, help: Help };
+  for (const [id, Part] of Object.entries(parts)) render(html`<${Part} ...${page} />`, $(id));
+  if (!scene.focus.page) map.update();
+  const [crowns, ground] = [ownPictures(), scene.focus.page ? [] : map.needs()];
+  inSight = [...crowns, ...ground, ...fetched, "layers"];
+  cache.want([...inSight, ...comingPictures()]);
   $("map").ariaBusy = true;
-  frame ||= requestAnimationFrame(() => {
-    frame = 0;
-    if (work.tree && !survey.trees.has(work.tree.id)) {
-      work.advance(); // its drawing was undone
-      if (!work.plot) actions.focus();
-    }
-    map.paint(work);
-    panel.paint(actions);
-    const crowns = (stops) =>
-      stops.filter((stop) => stop.tree).map((stop) => crownKey(stop.tree.id));
-    const coming = work.upcoming(UPCOMING);
-    const onScreen = [...crowns([work]), OVERVIEW, ...map.needs(map.view)];
-    const ahead = coming
-      .slice(0, STOPS_FETCHED_AHEAD)
-      .flatMap((stop) => map.needs(map.viewOf(stop)));
-    inSight = [...onScreen, ...crowns(coming)];
-    pictures.want([...inSight, ...ahead]);
-    $("map").ariaBusy = !pictures.has(onScreen);
-  });
+  noteOnScreen(false);
+  const { key } = scene;
+  requestAnimationFrame(() => key === scene.key && noteOnScreen(true));
 }
 
-let line = Promise.resolve();
-
-/** Actions run in order. Some wait for the server, and a quick key must not overtake those. */
-function act(name, ...values) {
-  const run = () => actions[name](...values);
-  line = line.then(run).catch(reportError).then(repaint);
+function ownPictures() {
+  const { tree, page } = scene.focus;
+  return (page ?? (tree ? [tree] : [])).map(crownKey);
 }
 
-addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  const typing = event.target.matches("input, select") || $("help").open;
-  const pressing = key === "enter" && event.target.matches("button, a");
-  if (typing || pressing || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z"))
-    return;
-  const name = /^[1-9]$/.test(key) ? "classify" : KEYS[key];
-  if (key === "h") setBare(true);
-  if (!name) return;
-  event.preventDefault();
-  if (!event.repeat || MAY_REPEAT.includes(name))
-    act(name, ...(name === "classify" ? [key - 1] : []));
-});
-addEventListener("keyup", (event) => event.key.toLowerCase() === "h" && setBare(false));
-addEventListener("blur", () => setBare(false));
-
-function setBare(bare) {
-  map.bare = bare;
-  repaint();
+function comingPictures() {
+  const { focus, queue } = scene;
+  if (focus.page) return queue.ahead(2 * focus.page.length).map(({ tree }) => crownKey(tree));
+  return queue.ahead(STOPS_FETCHED_AHEAD, focus).flatMap((stop) => map.needsFor(stop));
 }
 
-addEventListener("click", (event) => {
-  const control = event.target.closest("[data-do], [data-mode]");
-  if (!control) return;
-  if (event.detail) control.blur(); // after a mouse click, Enter belongs to the plot again
-  if (control.dataset.mode) act("mode", control.dataset.mode);
-  else act(control.dataset.do, control.dataset.value);
-});
-
-/** Controls give the keyboard back once they have been used. */
-function onChange(id, use) {
-  $(id).addEventListener("change", ({ target }) => {
-    use(target.value);
-    target.blur();
-  });
+/** Note what the screen shows. Only a frame that is being `painted` can make a scene ready. */
+function noteOnScreen(painted) {
+  const { focus } = scene;
+  const crowns = !frame && cache.has(...ownPictures());
+  const ground = focus.page ? [] : map.needs();
+  const sharp = crowns && cache.has(...ground) && Boolean(focus.page || map.isComplete);
+  const whole = focus.page || (map.showsPlot && ground.every((key) => key === OVERVIEW || cache.get(key)));
+  if (painted && (focus.photo === undefined ? crowns : sharp)) scene.setOnScreen();
+  if (!whole) scene.wholeShownAt = Infinity;
+  else if (painted && sharp) scene.wholeShownAt = Math.min(scene.wholeShownAt, performance.now());
+  if (painted) $("map").ariaBusy = !sharp;
+  showReadiness();
 }
 
-for (const id of ["filter", "order"]) {
-  onChange(id, (value) => {
-    work[id] = value;
-    act("mode", "crowns");
-  });
+/** Dim the buttons that would decide nothing yet. */
+function showReadiness() {
+  const wait = scene.readyAt(true) - performance.now();
+  document.body.dataset.ready = scene.readyAt(false) < Infinity;
+  document.body.dataset.wholeReady = wait <= 0;
+  clearTimeout(readyTimer);
+  if (wait > 0 && wait < Infinity) readyTimer = setTimeout(showReadiness, wait + 1);
 }
-onChange("find", (text) => {
-  $("find").value = "";
-  if (text) act("find", text);
-});
-onChange("threshold", (value) => act("threshold", Number(value)));
-$("threshold").addEventListener("input", repaint);
-$("threshold").addEventListener("pointerup", ({ target }) => target.blur());
-$("sample-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  document.activeElement.blur();
-  act("sample", $("sample-trees").valueAsNumber, $("sample-plots").valueAsNumber);
-});
 
-watchPointer(map, {
-  selected: () => work.tree,
-  drawing: () => actions.drawing,
-  pick: (point) => act("pick", point),
-  add: (box) => act("add", box),
-  fix: (tree, box) => act("fix", tree, box),
-  moved: repaint,
-});
+/** An unfinished sample goes on where it was left, since the other tabs show scores. */
+function firstMode() {
+  if (MODES.includes(sessionStorage.mode)) return sessionStorage.mode;
+  if (new Queue(survey, "sample").ahead(1).length) return "sample";
+  return scoresOf(survey).length ? "crowns" : "plots";
+}
+
+watchKeys(act);
+watchPointer(map, scene, (...action) => act(performance.now(), ...action));
+map.map.on("moveend", repaint);
+map.map.on("rendercomplete", () => noteOnScreen(true));
 survey.addEventListener("change", repaint);
-survey.addEventListener("unsaved", ({ detail }) => act("unsaved", detail));
-pictures.addEventListener("load", ({ detail }) => inSight.includes(detail) && repaint());
-pictures.addEventListener("unreadable", ({ detail }) => actions.warn(detail.message));
-addEventListener("resize", repaint);
+cache.addEventListener("load", ({ detail }) => inSight.includes(detail) && repaint());
+cache.addEventListener("unreadable", ({ detail }) => act(0, "warn", detail));
 addEventListener("beforeunload", (event) => survey.pending.length && event.preventDefault());
-
-const fromModel = [...survey.trees.values()].some((tree) => tree.score >= 0);
-act("mode", fromModel ? "crowns" : "plots");
+document.title = `${survey.name} · wiltwatch`;
+act(0, "mode", firstMode());
+new ResizeObserver(() => act(0, "resize")).observe($("map"));

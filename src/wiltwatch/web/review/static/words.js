@@ -8,7 +8,7 @@ const remembered = document.cookie.match(/wiltwatch-language=(en|zh)/)?.[1];
 
 export let language = remembered ?? (navigator.language.startsWith("zh") ? "zh" : "en");
 
-/** Return a phrase with its {names} filled in. One that is not known, such as a class, stays. */
+/** Return a phrase with its {names} filled in. */
 export function say(phrase, values = {}) {
   const text = Object.hasOwn(words[language], phrase) ? words[language][phrase] : phrase;
   return text.replace(/\{(\w+)\}/g, (whole, name) =>
@@ -16,19 +16,12 @@ export function say(phrase, values = {}) {
   );
 }
 
-export function translatePage() {
-  document.documentElement.lang = language;
-  document.getElementById("language").textContent = language === "zh" ? "English" : "中文";
-  for (const element of document.querySelectorAll("[data-say]")) {
-    element.textContent = say(element.dataset.say);
-  }
-  for (const element of document.querySelectorAll("[data-hint]")) {
-    element.title = element.ariaLabel = say(element.dataset.hint);
-  }
+/** Return a class's name or a stored state. Only the usual ones have a translation. */
+export function term(word) {
+  return language === "zh" && Object.hasOwn(words.terms, word) ? words.terms[word] : word;
 }
 
 export function switchLanguage() {
   language = language === "zh" ? "en" : "zh";
   document.cookie = `wiltwatch-language=${language}; path=/; max-age=31536000; samesite=strict`;
-  translatePage();
 }
