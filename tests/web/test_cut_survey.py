@@ -1,10 +1,14 @@
+from collections import Counter
+
 import numpy as np
 import pytest
+from PIL import Image
 from rasters import placed, write
 from typer.testing import CliRunner
-from web.surveys import BLUE, CORNER_PLOT, HOSTILE, PIXEL, RED, UNSEEN, box, make_survey
+from web.surveys import BLUE, CORNER_PLOT, GREEN, HOSTILE, PIXEL, RED, UNSEEN, box, make_survey
 
 from wiltwatch.api.dataset import cut_survey
+from wiltwatch.api.review import start_labelling
 from wiltwatch.cli.dataset.commands import app
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.errors import WiltwatchError
@@ -13,7 +17,7 @@ from wiltwatch.imagery.mosaic.raster import read_header
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import open_survey
 from wiltwatch.survey.common.imagery_links import imagery_record
-from wiltwatch.web.review.decisions import Add, Judge, Search, Threshold, decide
+from wiltwatch.web.review.decisions import Add, Judge, Name, Search, Threshold, decide
 
 CROWN = (6 / PIXEL) ** 2
 
@@ -85,13 +89,71 @@ def test_mistakes_leave_nothing_behind(folder, tmp_path):
     assert not (tmp_path / "d").exists()
 
 
-@pytest.mark.parametrize(("task", "cure"), [("segment", "--masks"), ("classify", "--chips")])
-def test_a_mask_or_chip_survey_is_not_cut_into_boxes(tmp_path, task, cure):
-    folder = make_survey(tmp_path / "out", model={"card": {"task": task}})
-    review(folder, *(Judge(tree, "accepted") for tree in (1, 3, 5)))
-    with pytest.raises(WiltwatchError, match=cure):
-        cut_survey(folder, tmp_path / "d", tile=256, ratio=(1, 1))
-    assert not (tmp_path / "d").exists()
+def test_a_renamed_class_is_cut_under_its_new_name(folder, tmp_path):
+    review(folder, *(Judge(tree, "accepted") for tree in (1, 4, 5)), Name("枯死", "red"))
+    cut_survey(folder, tmp_path / "d")
+    dataset = read_dataset(tmp_path / "d")
+    assert dataset.classes == ["枯死", HOSTILE, "green"]
+    assert {label for sample in dataset.samples for label in sample.labels} == {0}
+
+
+@pytest.mark.parametrize("healthy", [[], ["green"]])
+def test_a_mask_survey_gives_masks(tmp_path, healthy):
+    folder = make_survey(tmp_path / "s", model={"card": {"task": "segment", "healthy": healthy}})
+    review(folder, Judge(1, "accepted"), Judge(2, "rejected"), Judge(4, "accepted"))
+    review(folder, Judge(5, "rejected"), Add(box(*UNSEEN), "red"), Add(box(30, 12), "red"))
+    review(folder, Search(CORNER_PLOT))  # tree 3 is never looked at
+    cut_survey(folder, tmp_path / "d", tile=256, ratio=(1, 1))
+    dataset, found = read_dataset(tmp_path / "d"), Counter()
+    for sample in dataset.samples:
+        pixels, mask = read_picture(sample.image).astype(int), sample.mask()
+        for colour in (RED, BLUE, GREEN):
+            found.update((colour, v) for v in mask[(pixels == colour).all(axis=2)].tolist())
+    disc = np.pi / 4 * CROWN
+    assert (dataset.task, dataset.classes) == ("segment", ["red", HOSTILE, "green"])
+    assert found[RED, 1] == pytest.approx(4 * disc, rel=0.03)
+    assert found[RED, 0] == pytest.approx(4 * (CROWN - disc), rel=0.1)  # only the boxes' corners
+    assert found[BLUE, 3] == pytest.approx(2 * disc * len(healthy), rel=0.03)
+    assert found[BLUE, 0] + found[BLUE, 3] == 2 * CROWN
+    assert found[GREEN, 0] == pytest.approx((50 / PIXEL) ** 2, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("look_alikes", "other"), [(["green"], "green"), (["green", HOSTILE], "not affected")]
+)
+def test_a_chip_survey_gives_chips(tmp_path, look_alikes, other):
+    made = {"model": {"card": {"task": "classify"}}, "unit": "patch", "chip_m": 8}
+    folder = make_survey(tmp_path / "s", look_alikes=look_alikes, **made)
+    review(folder, Judge(1, "accepted"), Judge(2, "rejected"), Judge(4, "accepted"))
+    review(folder, Judge(5, "rejected"), Add(box(*UNSEEN), "red"), Add(box(30, 12), "red"))
+    review(folder, Search(CORNER_PLOT))
+    cut_survey(folder, tmp_path / "d", ratio=(1, 1))
+    dataset, middles = read_dataset(tmp_path / "d"), Counter()
+    for sample in dataset.samples:
+        pixels = read_picture(sample.image)
+        middles[dataset.classes[sample.labels[0]], tuple(pixels[16, 16].tolist())] += 1
+        assert pixels.shape == (32, 32, 3)
+    assert dataset.task == "classify"
+    assert middles == {("red", RED): 4, (other, BLUE): 2, (other, GREEN): 4}
+
+
+def test_finished_plain_pictures_become_a_data_set(tmp_path):
+    (pictures := tmp_path / "leaves").mkdir()
+    for number in range(4):
+        noise = np.random.default_rng(number).integers(0, 255, (30, 40, 3), np.uint8)
+        Image.fromarray(noise).resize((400, 300)).save(pictures / f"{number}.png")
+    start_labelling(pictures, folder := tmp_path / "labels", ["spot"])
+    with pytest.raises(WiltwatchError, match="no finished picture"):
+        cut_survey(folder, tmp_path / "d")
+    plots = [(0, -1), (1, -1), (0, -2), (1, -2)]
+    # A picture is 48 by 36 units, in the middle of a plot of 50.
+    boxes = [Add((50 * x + 1, 50 * y + 25, 50 * x + 13, 50 * y + 43), "spot") for x, y in plots]
+    review(folder / "labels.gpkg", *boxes, *map(Search, plots[:3]))
+    report = cut_survey(folder, tmp_path / "d", ratio=(2, 1))
+    samples = read_dataset(tmp_path / "d").samples
+    assert sorted(sample.image.name for sample in samples) == ["0.png", "1.png", "2.png"]
+    assert [s.boxes.round().tolist() for s in samples] == [[[0, 0, 100, 150]]] * 3
+    assert "1 label(s) are in pictures that nobody" in report.warnings[-1]
 
 
 @pytest.mark.parametrize(

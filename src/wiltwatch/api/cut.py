@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wiltwatch.api._steps.checks import check_resolution
 from wiltwatch.core.files import as_paths, staged_folder
@@ -17,6 +18,9 @@ from wiltwatch.field.lab.settings import LabResults, Verdicts
 from wiltwatch.imagery.spectral.names import RGB, VIEW
 from wiltwatch.tasks import BOXES, KINDS, MASKS, Kind, Task
 
+if TYPE_CHECKING:
+    from wiltwatch.store.survey import Survey
+
 
 @dataclass(frozen=True)
 class CutReport:
@@ -25,9 +29,9 @@ class CutReport:
     folder: Path
     splits: dict[str, SplitCounts]
     resolution: float
-    """Metres a pixel."""
+    """Metres a pixel; 0 for plain pictures, unless it was given."""
     block: float
-    """The side of a block of ground, in metres."""
+    """The side of a block of ground, in metres; 0 for plain pictures."""
     labels: int
     labels_left_out: int
     warnings: list[str]
@@ -195,7 +199,7 @@ def cut_survey(
     survey: str | Path,
     output: str | Path,
     *,
-    tile: int = 640,
+    tile: int | None = None,
     resolution: float | None = None,
     background: float = 1.0,
     block: float | None = None,
@@ -203,57 +207,92 @@ def cut_survey(
     seed: int = 0,
     progress: Progress = silent,
 ) -> CutReport:
-    """Cut the reviewed ground of a survey into YOLO tiles; all other ground is blacked out.
+    """Cut the reviewed ground of a survey into the labels that its model learns from.
 
-    Accepted trees become labels, and rejected ones hard negatives. The tiles have the bands that
-    the model read; a mask or chip model's survey is refused. `resolution` is by default that of
-    the model's training pictures, or the imagery's if that is coarser. The other arguments are
-    those of `cut_dataset`.
+    These are boxes, masks or chips. Accepted trees become labels, and rejected ones hard negatives.
+    The pictures have the bands that the model read. `resolution` is by default that of the model's
+    training pictures, or the imagery's if that is coarser, and chips are as large as the model's.
+    Labelled plain pictures are copied whole. The other arguments are those of `cut_dataset`.
     """
+    from wiltwatch.datasets.cut.chips import cut_chips
     from wiltwatch.datasets.cut.grid import CutSettings
-    from wiltwatch.datasets.cut.plan import kept_bands
-    from wiltwatch.datasets.cut.reviewed import reviewed_labels
+    from wiltwatch.datasets.cut.plan import fit_to_ground, kept_bands
+    from wiltwatch.datasets.cut.reviewed import Review
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.field.sampling.plots import searched_ground
     from wiltwatch.store.survey import open_survey
     from wiltwatch.survey.common.imagery_links import open_imagery
+    from wiltwatch.survey.display.board import record_in
 
     check_resolution(resolution)
-    tiling, output = (
-        CutSettings(tile, block, background, split.split_shares(ratio), seed),
-        Path(output),
-    )
-    with open_survey(survey) as source, staged_folder(output) as staged:
-        card = (source.settings.get("model") or {}).get("card", {})
+    output, shares = Path(output), split.split_shares(ratio)
+    with open_survey(record_in(survey)) as source, staged_folder(output) as staged:
+        if source.settings.pictures:
+            if tile or block:
+                raise WiltwatchError("Plain pictures are used whole. Leave out --tile and --block.")
+            report = _copy_pictures(source, staged, ratio, seed, resolution, progress)
+            return replace(report, folder=output)
+        card = source.settings.model.card if source.settings.model else {}
         kind = KINDS[card.get("task", BOXES.name)]
-        if not kind.gives_boxes:
-            raise WiltwatchError(
-                f"{source.path} was made by a model of {kind.labels}, and a review gives only "
-                f"boxes. Cut the imagery instead, with --labels FILE and {kind.cut_option}."
-            )
         with source.snapshot():  # a review may be going on
             searched = searched_ground(source)
-            found = reviewed_labels(source, searched)
+            review = Review(source, searched)
         with open_imagery(source) as view:
-            own = list((card.get("spectra") or {}).get("sources", ()))
-            tiling = replace(tiling, bands=kept_bands(view, kind, own))
+            bands = kept_bands(view, kind, list((card.get("spectra") or {}).get("sources", ())))
         if resolution is None:
-            resolution = max(view.resolution, source.settings["resolution"] * card.get("scale", 1))
-        with open_imagery(source, resolution, tiling.bands or VIEW) as mosaic:
-            cut = cut_tiles(
-                mosaic, found.crowns, found.ground, tiling, staged, progress, found.rejected
-            )
+            resolution = max(view.resolution, source.settings.resolution * card.get("scale", 1))
+        usual = round((source.settings.chip_m or 0) / resolution) or kind.tile
+        tiling = CutSettings(
+            usual if tile is None else tile, block, background, shares, seed, bands
+        )
+        warnings: list[str] = []
+        with open_imagery(source, resolution, bands or VIEW) as mosaic:
+            if kind.per_picture:
+                crowns = review.chips(tiling, mosaic.resolution)
+                cut = cut_chips(mosaic, crowns, tiling, staged, progress)
+            else:
+                found = review.tiles(kind)
+                crowns, ground = found.crowns, found.ground
+                if tile is None:
+                    tiling, warnings = fit_to_ground(tiling, mosaic, crowns)
+                cut = cut_tiles(
+                    mosaic, crowns, ground, tiling, staged, progress, found.rejected, kind=kind
+                )
         write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
-    counts, labels = count_splits(cut.dataset), len(found.crowns.shapes)
-    warnings = split_warnings(counts, tiling.shares, kind.name)
+    counts, labels = count_splits(cut.dataset), crowns.count
+    warnings += split_warnings(counts, tiling.shares, kind.name) + cut.warnings
     if cut.left_out:
-        warnings.append(f"{cut.left_out} of {labels} trees lie off the imagery, and were left out.")
+        warnings.append(f"{cut.left_out} of {labels} labels are in no picture, and were left out.")
     if searched.is_empty:
         warnings.append(
-            "No plot has been searched, so the tiles show only single crowns on black, and no "
-            "ordinary ground. Search some under Plots in `wiltwatch review`, and cut again."
+            "No plot has been searched, so the data set has only what was accepted or rejected, "
+            "and no ordinary ground. Search some under Plots in `wiltwatch review`, and cut again."
         )
-    kept = list(tiling.bands or RGB)
+    kept = list(bands or RGB)
     return CutReport(
         output, counts, resolution, cut.block, labels, cut.left_out, warnings, kind.name, kept
     )
+
+
+def _copy_pictures(
+    labelling: "Survey",
+    folder: Path,
+    ratio: Sequence[float],
+    seed: int,
+    resolution: float | None,
+    progress: Progress,
+) -> CutReport:
+    """Write the finished pictures of a labelling as a data set."""
+    from wiltwatch.survey.display.board_labels import finished_pictures
+
+    pooled, unfinished = finished_pictures(labelling)
+    dataset = split.split_dataset(replace(pooled, resolution=resolution), ratio, seed)
+    write_dataset(dataset, folder, progress=progress)
+    counts, used = count_splits(dataset), sum(len(sample.labels) for sample in dataset.samples)
+    warnings = split_warnings(counts, split.split_shares(ratio), BOXES.name)
+    if unfinished:
+        warnings.append(
+            f"{unfinished} label(s) are in pictures that nobody has marked as finished, and were "
+            "left out. Finish those in `wiltwatch review`, and cut again."
+        )
+    return CutReport(folder, counts, resolution or 0, 0, used + unfinished, unfinished, warnings)

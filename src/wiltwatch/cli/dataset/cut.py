@@ -158,7 +158,8 @@ def cut(
     if not json:
         print_notes(report.notes)
     scale = f"{report.resolution:.3g} m a pixel, {report.block:.0f} m blocks"
-    print_written(report, f"{', '.join(report.bands)}; {scale}", json)
+    about = f"{', '.join(report.bands)}; {scale}" if report.block else "whole pictures"
+    print_written(report, about, json)
 
 
 def _survey(inputs: list[Path], reading: dict[str, Any]) -> Path:

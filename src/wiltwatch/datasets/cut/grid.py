@@ -231,7 +231,10 @@ class MaskCutter(Cutter):
                 )
         regions[~imaged | self._outside(left, top)] = -1
         shown = np.unique(regions[regions > 0]) - 1
-        if not len(shown) and (regions == 0).mean() < _MIN_IMAGED:
+        background = (regions == 0).mean()
+        if not (
+            len(shown) or background >= self._least or (place in self.negatives and background)
+        ):
             return None
         self.used.update(known[shown].tolist())
         starts, ends = self._mosaic.footprints[:, :2], self._mosaic.footprints[:, 2:]

@@ -7,10 +7,17 @@ import shapely
 
 from wiltwatch.datasets.classes import ClassList
 from wiltwatch.datasets.cut.crowns import Crowns
-from wiltwatch.datasets.cut.grid import MIN_VISIBLE
+from wiltwatch.datasets.cut.grid import MIN_VISIBLE, CutSettings
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.store.classes import class_names
+from wiltwatch.store.records import INHERITED, NOT_SEARCHED
 from wiltwatch.store.survey import Survey
-from wiltwatch.store.trees import listed
+from wiltwatch.tasks import Kind
+
+OTHER_GROUND = "not affected"
+"""The class of rejected and searched chips, where the model has no single class for them."""
+_NOT_DETECTED = ("gone", "missed", *NOT_SEARCHED)
+_DISC = shapely.Point(0, 0).buffer(1, quad_segs=6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,41 +31,108 @@ class Reviewed:
     """(n, 2) centres of the model's mistakes."""
 
 
-def reviewed_labels(survey: Survey, searched: shapely.Geometry) -> Reviewed:
-    """Return accepted trees as labels, on the `searched` ground and around each judged crown.
+class Review:
+    """A survey's candidates, sorted by what people have said of them in this flight's imagery."""
 
-    A judged crown brings a rim so narrow that an unnoticed neighbour of its size shows no more
-    than the sliver that a tile's edge may leave unlabelled. Candidates that nobody has judged are
-    cut out, unless they were hidden from a person who then searched their ground.
-    """
-    trees, threshold = survey.candidates(), survey.threshold()
-    look_alikes = survey.settings["look_alikes"]
-    disputed = (trees.field == "not found") | np.isin(trees.change, ("gone", "not flown"))
-    accepted, rejected = (trees.review == "accepted") & ~disputed, trees.review == "rejected"
-    if not accepted.any():
-        raise WiltwatchError(
-            f"{survey.path} has no accepted tree to learn from. Run `wiltwatch review` on it first."
+    def __init__(self, survey: Survey, searched: shapely.Geometry) -> None:
+        self._file, self._settings, self._searched = survey.path, survey.settings, searched
+        self._trees = trees = survey.candidates()
+        self._names, self._passing = class_names(survey), trees.scores >= survey.threshold()
+        here = [e.tree for e in survey.in_force("review") if e.state and e.batch != INHERITED]
+        # An earlier verdict counts only if the model found the tree again.
+        shown = ~np.isin(trees.change, _NOT_DETECTED) | np.isin(trees.ids, here)
+        self._accepted = (trees.review == "accepted") & shown & (trees.field != "not found")
+        self._rejected = (trees.review == "rejected") & shown & ~trees.confirmed
+        self._unjudged = ~self._accepted & ~self._rejected
+        if not self._accepted.any():
+            raise WiltwatchError(
+                f"{survey.path} has no accepted tree to learn from. Run `wiltwatch review` on it "
+                "first."
+            )
+        shapely.prepare(searched)
+        self._in_plots = shapely.intersects_xy(searched, trees.centres())
+        doubtful = trees.outlines[self._unjudged & trees.is_listed]
+        self._plots = _without(shapely.get_parts(searched), doubtful)
+
+    def tiles(self, kind: Kind) -> Reviewed:
+        """Return boxes or masks, on the searched ground and around each judged crown.
+
+        A judged crown brings a rim so narrow that an unnoticed neighbour of its size shows no more
+        than the sliver that a tile's edge may leave unlabelled. Candidates that nobody has judged
+        are cut out, unless they were hidden from a person who then searched their ground.
+        """
+        trees, names = self._trees, self._trees.classes.copy()
+        # A searcher has seen that these are no trees to find, so the model's name for them stands.
+        passed_over = self._unjudged & self._in_plots & ~trees.is_listed
+        labelled = self._accepted | (
+            passed_over & self._passing & np.isin(names, self._settings.look_alikes)
         )
-    shapely.prepare(searched)
-    unjudged = ~accepted & ~rejected
-    on_the_list = np.isin(trees.ids, listed(trees, threshold, look_alikes).ids)
-    # The searcher has seen that these are no trees to find, so the model's name for them stands.
-    passed_over = unjudged & (trees.scores >= threshold) & np.isin(trees.classes, look_alikes)
-    passed_over &= shapely.intersects_xy(searched, trees.centres())
+        healthy = self._settings.model and self._settings.model.card.get("healthy")
+        if kind.per_pixel and healthy:  # a mask model's candidates are all the crowns that it saw
+            names[self._rejected | passed_over] = healthy[0]
+            labelled |= self._rejected | passed_over
+        shapes = _rounded(trees.outlines[labelled]) if kind.per_pixel else trees.outlines[labelled]
 
-    judged = trees.outlines[accepted | rejected]
-    rim = MIN_VISIBLE * np.sqrt(shapely.area(judged))
-    patches = _without(shapely.buffer(judged, rim, join_style="mitre"), trees.outlines[unjudged])
-    plots = _without(shapely.get_parts(searched), trees.outlines[unjudged & on_the_list])
-    ground = shapely.union_all([*plots, *patches, *trees.outlines[accepted]])
+        judged = trees.outlines[~self._unjudged]
+        rims = shapely.buffer(
+            judged, MIN_VISIBLE * np.sqrt(shapely.area(judged)), join_style="mitre"
+        )
+        patches = _without(rims, trees.outlines[self._unjudged])
+        ground = shapely.union_all([*self._plots, *patches, *trees.outlines[self._accepted]])
+        crowns = self._crowns(shapes, names[labelled], self._names)
+        return Reviewed(crowns, ground, trees[self._rejected].centres())
 
-    labelled, classes = trees[accepted | passed_over], ClassList()
-    classes.extend(survey.settings["classes"])
-    labels = np.array([classes.add(name) for name in labelled.classes], np.int64)
-    crowns = Crowns(survey.path, labelled.outlines, labels, classes.names, 0)
-    return Reviewed(crowns, ground, trees[rejected].centres())
+    def chips(self, tiling: CutSettings, resolution: float) -> Crowns:
+        """Return the accepted patches, and as other ground the rejected ones and searched squares.
+
+        Nobody says which kind of other ground it is, so several look-alike classes become one.
+        """
+        trees, others, side = self._trees, self._settings.look_alikes, tiling.tile * resolution
+        other = others[0] if len(others) == 1 else OTHER_GROUND
+        suspect = self._accepted & ~np.isin(trees.classes, others)
+        wanted = np.maximum(shapely.area(trees.outlines[suspect]) / side**2, 1).sum()
+        # The chip of a small patch is centred on it, and so reaches up to half its side beyond.
+        taken = shapely.buffer(trees.outlines[~self._unjudged], side / 2, join_style="mitre")
+        free = _without(np.array(self._plots, object), taken)
+        squares = _squares_in(shapely.union_all(free), side)
+        order = np.random.default_rng(tiling.seed % 2**64).permutation(len(squares))
+        squares = squares[order[: round(wanted * tiling.background)]]
+        shapes = np.concatenate([trees.outlines[~self._unjudged], squares])
+        names = np.where(suspect, trees.classes, other)[~self._unjudged].tolist()
+        classes = [other if name in others else name for name in self._names]
+        return self._crowns(shapes, np.array(names + [other] * len(squares), object), classes)
+
+    def _crowns(self, shapes: np.ndarray, names: np.ndarray, known: list[str]) -> Crowns:
+        classes = ClassList()
+        classes.extend(known)
+        labels = np.array([classes.add(name) for name in names], np.int64)
+        return Crowns(self._file, shapes, labels, classes.names, 0)
 
 
 def _without(shapes: np.ndarray, holes: np.ndarray) -> list[shapely.Geometry]:
     index = shapely.STRtree(holes)
     return [shape.difference(shapely.union_all(holes[index.query(shape)])) for shape in shapes]
+
+
+def _rounded(outlines: np.ndarray) -> np.ndarray:
+    """Replace each box by the ellipse inside it, since a box's corners are not crown."""
+    outlines = outlines.copy()
+    for row in np.flatnonzero(shapely.equals(outlines, shapely.envelope(outlines))):
+        corners = np.reshape(outlines[row].bounds, (2, 2))
+        ring = shapely.get_coordinates(_DISC) * np.ptp(corners, axis=0) / 2 + corners.mean(axis=0)
+        outlines[row] = shapely.Polygon(ring)
+    return outlines
+
+
+def _squares_in(ground: shapely.Geometry, side: float) -> np.ndarray:
+    """Return the squares of the chips' grid that lie wholly on some ground."""
+    found = [np.empty(0, object)]
+    for part in shapely.get_parts(ground):
+        if part.is_empty:
+            continue
+        west, south, east, north = np.floor(np.divide(part.bounds, side)).astype(int)
+        cells = np.mgrid[west : east + 1, south : north + 1].reshape(2, -1).T
+        squares = shapely.box(*(np.hstack([cells + 1e-3, cells + 1 - 1e-3]) * side).T)
+        shapely.prepare(part)
+        found.append(squares[shapely.contains(part, squares)])
+    return np.concatenate(found)
