@@ -18,7 +18,7 @@ from wiltwatch.field.pack.stops import PackCrs, Stop, in_parts
 from wiltwatch.field.sampling.sample import accuracy
 from wiltwatch.field.sampling.trust import cautions
 from wiltwatch.geo.drawing import LabelPlacer, svg_path
-from wiltwatch.sheets.vocabulary import CHINESE, CREW_RESULTS
+from wiltwatch.sheets.vocabulary import CHINESE, CREW_RESULTS, crs_in_chinese
 from wiltwatch.store.counts import count_stages
 from wiltwatch.store.records import OVERVIEW, Picture, Trees
 from wiltwatch.store.survey import Survey
@@ -95,7 +95,7 @@ class CrewSheets:
                 title=self._survey.name,
                 identity=self._identity,
                 language=self._language,
-                grid=self._grid.name,
+                grid=crs_in_chinese(self._grid.name) if self._language == "zh" else self._grid.name,
                 cautions=self._cautions,
                 stages=count_stages(np.array([crown.stage for crown in crowns])),
                 stops=part,
