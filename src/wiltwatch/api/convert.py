@@ -91,6 +91,7 @@ def convert_model(
     """
     source, output = load_model(model), Path(output)
     card = source.card
+    source.require_own()
     if read_build(source):
         raise WiltwatchError(f"{source.folder} is a build. Give the model that it was made from.")
     check_resolution(resolution)

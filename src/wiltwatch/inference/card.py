@@ -17,6 +17,8 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.imagery.spectral.scaling import BandScaling
 from wiltwatch.inference.decode import MIN_SCORE
+from wiltwatch.inference.outside.files import find_network, network_files
+from wiltwatch.inference.outside.network import MAX_CLASSES, OutsideNetwork
 from wiltwatch.tasks import BOXES, KINDS, Kind, Task
 
 if TYPE_CHECKING:
@@ -31,8 +33,8 @@ BUNDLED = Path(__file__).parents[1] / "bundled"
 DEFAULT_MODEL = "discoloured"
 MAX_CARD_BYTES = 4 * 2**20
 MAX_SCALE = 4
-MAX_CLASSES = 25_000
 _EVEN_ODDS = 0.5
+_OWN_NETWORKS = (ONNX, "model.xml", "model.bin")
 
 Positive = Annotated[float, Meta(gt=0)]
 Pixels = Annotated[int, Meta(ge=1, le=8192)]
@@ -63,6 +65,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     training: dict[str, Any] = {}
     credit: str = ""
     notes: str = ""
+    outside: OutsideNetwork | msgspec.UnsetType = msgspec.UNSET
+    """Set for another tool's model, whose card is worked out from its file."""
 
     def __post_init__(self) -> None:
         if self.bands != (tuple(self.spectra.ranges) if self.spectra else RGB):
@@ -95,6 +99,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         """Return the factor from a picture, of known ground resolution or not, to the network."""
         if resolution and self.resolution:
             return self.scale * resolution / self.resolution
+        if self.long_side and self.outside:
+            return min(self.outside.fitting_scale(width, height), MAX_SCALE)
         if self.long_side:
             return min(self.long_side / max(width, height), MAX_SCALE)
         return self.scale
@@ -124,7 +130,7 @@ class Model:
     """A model, as `load_model` and `train_model` return it.
 
     Attributes:
-        folder: Where its files are.
+        folder: Where its files are. For another tool's model, its ONNX or XML file.
         card: Its classes, bands, resolution, threshold and scores.
     """
 
@@ -156,6 +162,13 @@ class Model:
         """What runs it on plain pictures."""
         return self.card.kind.load("predictor")(self)
 
+    def with_resolution(self, metres: float | None) -> Self:
+        """Return the same model with this pixel size of its training pictures, if one is given."""
+        check_resolution(metres)
+        if metres is None:
+            return self
+        return replace(self, card=msgspec.structs.replace(self.card, resolution=metres))
+
     def with_targets(self, targets: Sequence[str]) -> Self:
         """Return the same model with only these classes listed in its surveys."""
         card = self.card
@@ -177,6 +190,8 @@ class Model:
         """Refuse a resolution that is no length, or that the model cannot be adapted to."""
         check_resolution(resolution)
         if resolution and not self.card.resolution:
+            if self.card.outside:
+                raise WiltwatchError(self.card.outside.ask_for_resolution())
             raise WiltwatchError(
                 f"{self.folder} records no ground resolution to adapt the pictures to. Leave out "
                 "--resolution, or train with it."
@@ -188,6 +203,14 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.folder, self.card)  # a loaded engine cannot be sent to a worker
 
+    def require_own(self) -> None:
+        """Refuse another tool's model, for a job that needs its weights."""
+        if self.card.outside:
+            raise WiltwatchError(
+                f"{self.folder} is another tool's model, which wiltwatch can run, but cannot train "
+                "or convert. Do that in the tool that made it."
+            )
+
     def file(self, name: str) -> Path:
         """Return one of the folder's files, which must exist."""
         if not (self.folder / name).is_file():
@@ -196,7 +219,11 @@ class Model:
 
     def digest(self) -> str:
         """Return the SHA-256 of the network, which identifies it in a survey."""
-        return hashlib.sha256(self.file(ONNX).read_bytes()).hexdigest()
+        return hashlib.sha256(b"".join(map(Path.read_bytes, self.network_files()))).hexdigest()
+
+    def network_files(self) -> list[Path]:
+        """Return its ONNX file, or the two files of another tool's OpenVINO model."""
+        return network_files(self.folder) if self.card.outside else [self.file(ONNX)]
 
 
 def check_resolution(resolution: float | None) -> None:
@@ -210,22 +237,40 @@ def bundled_names() -> list[str]:
     return sorted(card.parent.name for card in BUNDLED.glob(f"*/{CARD}"))
 
 
-def load_model(model: Model | str | Path | None = None) -> Model:
-    """Open a model folder, or a bundled model by name; by default the bundled detector."""
+def load_model(
+    model: Model | str | Path | None = None, *, model_resolution: float | None = None
+) -> Model:
+    """Open a model; by default the bundled detector.
+
+    Args:
+        model: A model's folder, a bundled model's name, or another tool's detector as an ONNX file
+            or an OpenVINO folder.
+        model_resolution: Metres a pixel of the training pictures, or of the input of another
+            tool's network, in place of what the model records.
+    """
+    return _open_model(model).with_resolution(model_resolution)
+
+
+def _open_model(model: Model | str | Path | None) -> Model:
     if isinstance(model, Model):
         return model
     if not isinstance(model, str | os.PathLike | None):
         raise WiltwatchError(f"Give a model's folder or name, not {type(model).__name__}.")
     folder = Path(model) if model else BUNDLED / DEFAULT_MODEL
-    if folder.name in (CARD, WEIGHTS, ONNX):
+    in_own_folder = folder.name in _OWN_NETWORKS and (folder.parent / CARD).is_file()
+    if folder.name in (CARD, WEIGHTS) or in_own_folder:
         folder = folder.parent
     if not (folder / CARD).is_file() and str(model).lower() in bundled_names():
         folder = BUNDLED / str(model).lower()
     path = folder / CARD
     if not path.is_file():
+        if not (folder / WEIGHTS).exists() and (file := find_network(folder)):
+            from wiltwatch.inference.outside.read import describe_model
+
+            return Model(file, Card(**describe_model(file)))
         raise WiltwatchError(
             f"{folder} is not a model: give a folder that `wiltwatch train` wrote, which holds "
-            f"{CARD}, or a bundled model ({', '.join(bundled_names())})."
+            f"{CARD}, an ONNX file, or a bundled model ({', '.join(bundled_names())})."
         )
     try:
         if path.stat().st_size > MAX_CARD_BYTES:
@@ -234,7 +279,9 @@ def load_model(model: Model | str | Path | None = None) -> Model:
         version = msgspec.json.decode(text, type=_Version).format_version
         if version > FORMAT_VERSION:
             raise WiltwatchError(f"{path} has format {version}, from a newer wiltwatch. Upgrade.")
-        return Model(folder, msgspec.json.decode(text, type=Card))
+        if (card := msgspec.json.decode(text, type=Card)).outside:
+            raise ValueError("it describes another tool's file, which needs no card")
+        return Model(folder, card)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise WiltwatchError(
             f"{path} is not a valid card: {error}. Correct it, or copy the model again."

@@ -36,6 +36,10 @@ class Engine(Protocol):
 
 def open_engine(model: Model, images: int) -> Engine:
     """Return the fastest engine for a job of so many images, called from one thread a core."""
+    if outside := model.card.outside:
+        from wiltwatch.inference.engines.outside import OutsideEngine
+
+        return OutsideEngine(model.folder, outside, len(model.card.classes), _workers(images))
     open_cpu = partial(_open_cpu, model, images)
     if images >= FEWEST_IMAGES_FOR_CUDA and (gpu := _open_gpu(model)):
         return FallbackEngine(gpu, open_cpu)
@@ -45,7 +49,11 @@ def open_engine(model: Model, images: int) -> Engine:
 def _open_cpu(model: Model, images: int) -> Engine:
     from wiltwatch.inference.engines.cpu import CpuEngine
 
-    return CpuEngine(model, workers=max(1, min(cores(), images)))
+    return CpuEngine(model, _workers(images))
+
+
+def _workers(images: int) -> int:
+    return max(1, min(cores(), images))
 
 
 def _open_gpu(model: Model) -> Engine | None:

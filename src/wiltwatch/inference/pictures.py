@@ -4,22 +4,26 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import cv2
 import numpy as np
 
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.boxes import Detections
-from wiltwatch.imagery.io.pictures import read_bands, resize
+from wiltwatch.imagery.io.pictures import read_bands, resize, scaled_size
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.imagery.spectral.scaling import imaged_values
 from wiltwatch.inference.card import MAX_SCALE, Card, Model
 from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.inference.inputs import FilePicture, InputPicture, as_bytes
+from wiltwatch.inference.outside.network import OutsideNetwork
 from wiltwatch.inference.tiling import detect_picture
 
 CHIP_BATCH = 16
 _PICTURES_CHECKED = 8
+_PHOTO_SUFFIXES = (".jpg", ".jpeg")
+_LEAST_FIT = 0.25
 
 Names = Sequence[str] | None
 """The user's names for all the pictures' bands, in place of their own."""
@@ -33,10 +37,23 @@ def read_inputs(card: Card, path: Path, scale: float, bands: Names = None) -> np
 
 def to_inputs(card: Card, picture: InputPicture, scale: float) -> np.ndarray:
     """Return what a model takes of a picture: resized by `scale`, or for a classifier to a chip."""
+    if card.outside:
+        return _as_its_tool_resizes(card.outside, as_bytes(picture.read(RGB)), scale)
     pixels = picture.read(card.sources or RGB, 1 if card.chip else scale)
     if card.chip:
         pixels = resize(pixels, card.chip, card.chip)
     return card.inputs(pixels) if card.spectra else as_bytes(pixels)
+
+
+def _as_its_tool_resizes(outside: OutsideNetwork, pixels: np.ndarray, scale: float) -> np.ndarray:
+    """Resize a picture for another tool's network, so that the boxes are those of that tool."""
+    height, width = pixels.shape[:2]
+    size = scaled_size(width, height, scale)
+    if scale != outside.fitting_scale(width, height):
+        return resize(pixels, *size)
+    if outside.stretches:
+        size = outside.width, outside.height
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
 
 
 def network_scale(card: Card, name: Path, size: tuple[int, int], resolution: float | None) -> float:
@@ -48,6 +65,17 @@ def network_scale(card: Card, name: Path, size: tuple[int, int], resolution: flo
             f"{card.resolution:g} m. Give --resolution in metres, or use finer pictures."
         )
     return scale
+
+
+def check_fits(card: Card, picture: InputPicture) -> None:
+    """Refuse to shrink a whole orthomosaic into a network whose resolution is not known."""
+    if not card.outside or card.resolution or picture.name.suffix.lower() in _PHOTO_SUFFIXES:
+        return
+    if card.picture_scale(*picture.size) < _LEAST_FIT and picture.pixel_size():
+        raise WiltwatchError(
+            f"{picture.name} is too large to be shown to the model whole. "
+            f"{card.outside.ask_for_resolution()}"
+        )
 
 
 def map_files(

@@ -19,6 +19,7 @@ from wiltwatch.inference.masks import label_pixels, suspicion
 from wiltwatch.inference.pictures import (
     CHIP_BATCH,
     Names,
+    check_fits,
     check_values,
     classify_files,
     network_scale,
@@ -95,6 +96,7 @@ class Predictor(ABC):
         self, engine: Engine, picture: InputPicture, threshold: float, resolution: float | None
     ) -> PictureResult:
         card = self.card
+        check_fits(card, picture)
         if resolution is None and card.resolution and not card.chip:
             resolution = picture.pixel_size()
         scale = network_scale(card, picture.name, picture.size, resolution)

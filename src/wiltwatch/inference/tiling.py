@@ -42,6 +42,9 @@ class Tiling:
 
         They fit in a build's `fixed` size, unless their margins would take over half of it.
         """
+        if outside := card.outside:  # it is run at the one size that it was exported for
+            margin = outside.margin(card.resolution)
+            return cls(outside.width - 2 * margin, outside.height - 2 * margin, margin)
         unit = card.multiple
         margin = round_up(max(MIN_MARGIN, 0.75 * card.box_pixels[2] * card.scale), unit)
         most = [max(window - 2 * margin, 2 * margin)] * 2
@@ -84,7 +87,10 @@ def detect_picture(
 ) -> Detections:
     """Find plants in pixels at the network's scale; boxes are for a picture of `size` (x, y)."""
     height, width = pixels.shape[:2]
-    if max(height, width) <= WINDOW:
+    outside = card.outside
+    if outside and width <= outside.width and height <= outside.height:
+        found = engine(pixels)
+    elif not outside and max(height, width) <= WINDOW:
         padded = (round_up(width, card.multiple), round_up(height, card.multiple))
         found = engine(_cut(pixels, (0, 0, *padded)))
     else:

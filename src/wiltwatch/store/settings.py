@@ -11,6 +11,8 @@ class ModelRecord(msgspec.Struct, frozen=True):
 
     name: str = ""
     sha256: str = ""
+    licence: str = ""
+    """As the file of another tool's model states it."""
     card: dict[str, Any] = {}
 
 

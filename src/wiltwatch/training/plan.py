@@ -103,6 +103,7 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
     )
     teacher = load_model(settings.teacher) if settings.teacher else None
     if teacher:
+        teacher.require_own()
         _check_teacher(teacher, card)
     pretrained = None if start or settings.scratch else _pretrained(name, options)
     if settings.weights and not pretrained:
@@ -147,6 +148,8 @@ def _network_choice(
     named = {key: getattr(settings, key) for key in ("attention", "backbone")}
     options = settings.options | {key: value for key, value in named.items() if value}
     start = load_model(settings.start) if settings.start else None
+    if start:
+        start.require_own()
     alike = start is not None and start.card.task == dataset.task
     usual = start.card.architecture if start and alike else dataset.kind.architecture
     chosen = find_architecture(settings.architecture or usual)

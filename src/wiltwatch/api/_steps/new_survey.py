@@ -116,6 +116,7 @@ def model_settings(model: Model, resolution: float, threshold: float) -> dict[st
         "model": {
             "name": model.folder.resolve().name,
             "sha256": model.digest(),
+            **({"licence": model.card.outside.licence} if model.card.outside else {}),
             "card": msgspec.to_builtins(model.card),
         },
     }

@@ -10,7 +10,6 @@ from wiltwatch.core.progress import Progress
 from wiltwatch.evaluation.compare.intervals import FEWEST_GROUPS, interval, resampled
 from wiltwatch.evaluation.strata import Stratum
 from wiltwatch.evaluation.trials import Figures, Scored, Trial, measure_speed
-from wiltwatch.inference.card import ONNX
 from wiltwatch.tasks import BOXES, KINDS, Kind, Task
 
 COSTS = ("parameters", "megabytes", "training_seconds", "epochs_to_converge")
@@ -161,7 +160,7 @@ def _verdict(gaps: np.ndarray | None, groups: int) -> tuple[float | None, float 
 
 def _run_scores(trial: Scored) -> RunScores:
     model, training = trial.model, trial.training
-    size = model.file(ONNX).stat().st_size / 1e6 if model else None
+    size = sum(file.stat().st_size for file in model.network_files()) / 1e6 if model else None
     costs = (training.get("parameters"), size, training.get("seconds"), trial.epochs_to_converge())
     figures = trial.shares() | dict(zip(COSTS, costs, strict=True))
     folder = str(model.folder) if model else None

@@ -1,8 +1,6 @@
 """The base install's engine: a model's ONNX, or a build of it, on OpenVINO."""
 
 import os
-import threading
-from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +11,9 @@ from wiltwatch.inference.builds.build import IR, IR_WEIGHTS
 from wiltwatch.inference.card import ONNX, Model
 from wiltwatch.inference.decode import cell_centres
 from wiltwatch.inference.engines.exported import OnnxEngine
+from wiltwatch.inference.engines.requests import Requests, cpu_config
 from wiltwatch.inference.engines.runtime import openvino
 from wiltwatch.inference.scan_ops import accelerate
-
-_SHAPES_KEPT = 16
 
 
 class CpuEngine(OnnxEngine):
@@ -29,33 +26,18 @@ class CpuEngine(OnnxEngine):
         self._paths, self._core = [model.file(name) for name in names], openvino.Core()
         self._threads = max(1, cores() // workers)
         self._network: Any = None
-        self._warm = False
         # OpenVINO prefers bfloat16 even where oneDNN has been told to keep to older instructions.
         preferred = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT")
         fast = preferred == openvino.Type.bf16 and not (exact or "ONEDNN_MAX_CPU_ISA" in os.environ)
         self.name = f"OpenVINO {'int8' if self._int8 else 'bfloat16' if fast else 'float32'}"
-        self._config = {
-            "INFERENCE_PRECISION_HINT": "bf16" if fast else "f32",
-            "NUM_STREAMS": workers,
-            "INFERENCE_NUM_THREADS": cores(),
-            "ENABLE_CPU_PINNING": False,
-        }
-        self._compiled = lru_cache(_SHAPES_KEPT)(self._compile)
-        self._lock = threading.Lock()
+        self._config = cpu_config(workers, "bf16" if fast else "f32")
+        self._requests = Requests(self._compile)
 
     def _infer(self, batch: np.ndarray) -> Any:
-        with self._lock:
-            compiled, idle = self._compiled(*batch.shape[:3], batch.dtype)
-            request = idle.pop() if idle else compiled.create_infer_request()
-            infer = partial(request.infer, [batch], share_inputs=True)
-            # OpenVINO's bindings can deadlock if two threads pass them their first arrays at once.
-            outputs = None if self._warm else infer()
-            self._warm = True
-        outputs = outputs or infer()
-        idle.append(request)
-        return outputs
+        shape = (*batch.shape[:3], batch.dtype)
+        return self._requests.run(shape, lambda request: request.infer([batch], share_inputs=True))
 
-    def _compile(self, count: int, height: int, width: int, dtype: np.dtype) -> tuple[Any, list]:
+    def _compile(self, count: int, height: int, width: int, dtype: np.dtype) -> Any:
         card, classes = self._card, len(self._card.classes)
         if card.kind.gives_boxes:
             shape = [count, len(cell_centres(height, width, card.strides)), classes]
@@ -73,7 +55,7 @@ class CpuEngine(OnnxEngine):
             steps.input().tensor().set_element_type(openvino.Type(dtype))
             steps.input().tensor().set_layout(openvino.Layout("NHWC"))
             steps.input().model().set_layout(openvino.Layout("NCHW"))
-            return self._core.compile_model(steps.build(), "CPU", self._config), []
+            return self._core.compile_model(steps.build(), "CPU", self._config)
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
             raise WiltwatchError(

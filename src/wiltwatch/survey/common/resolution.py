@@ -1,5 +1,6 @@
 """The ground resolution at which a model sees a mosaic."""
 
+from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.card import Card
 
 USUAL_CROWN = 4.0
@@ -18,6 +19,8 @@ def guess_resolution(card: Card, imagery: float) -> tuple[float, str]:
 
     They were most likely cut from imagery like this, unless that makes its crowns implausible.
     """
+    if card.outside:  # its crown sizes are not known either
+        raise WiltwatchError(card.outside.ask_for_resolution())
     if card.kind.plausible_metres is None:
         return imagery, (
             "The model records no ground resolution. Its chips were taken to have this imagery's "

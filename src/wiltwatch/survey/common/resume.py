@@ -17,6 +17,7 @@ import shapely
 from wiltwatch import __version__
 from wiltwatch.core.files import stamp
 from wiltwatch.inference.card import Model
+from wiltwatch.inference.outside.files import all_files
 
 JOURNAL = ".unfinished-survey"
 FORMAT = 1
@@ -116,6 +117,8 @@ def job_key(model: Model, *facts: object) -> bytes:
 
 def model_files(model: Model) -> list[Path]:
     """Return the files that an engine may read."""
+    if model.card.outside:
+        return all_files(model.folder)
     return sorted(path for path in model.folder.iterdir() if path.suffix in _MODEL_SUFFIXES)
 
 

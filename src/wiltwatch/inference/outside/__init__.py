@@ -1,0 +1,1 @@
+"""Detectors that other tools trained, as ONNX or OpenVINO files."""
