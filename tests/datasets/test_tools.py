@@ -44,7 +44,7 @@ FILES = {
     "geometry.csv": "label,image_path,geometry\n"
     'dead,/home/x/a.jpg,"POLYGON ((30 10, 30 30, 10 30, 10 10, 30 10))"\n,b.jpg,\n',
     "_annotations.csv": "filename;width;height;class;xmin;ymin;xmax;ymax\n"
-    "a.jpg;80;40;dead;30;30;10;10\nb.jpg;80;40;;;;;\n",
+    "a.jpg;80;40;dead;30,0;30;10;10\nb.jpg;80;40;;;;;\n",
     "annotations.xml": cvat('<box label="dead" xtl="10" ytl="10" xbr="30" ybr="30"/>'),
     "via_export.json": json.dumps(via((RECT, {"name": "dead"}))),
     "via_project.json": json.dumps(
@@ -59,7 +59,7 @@ def test_one_file_labels_every_picture(tmp_path, name):
     make(tmp_path, PICTURES | {name: FILES[name], "unseen.jpg": None})
     assert contents(read_dataset(tmp_path / name)) == EXPECTED
     assert contents(dataset := read_dataset(tmp_path)) == EXPECTED
-    assert "unseen.jpg" in dataset.left_out_notes()[0]
+    assert dataset.notes[0].file.name == "unseen.jpg"
 
 
 def test_tables_named_after_splits_are_splits(tmp_path):
@@ -172,17 +172,17 @@ def test_a_second_format_and_a_runs_charts_are_named_and_left(tmp_path):
     assert contents(read_dataset(tmp_path)) == {"all": {"a.jpg": [("old", BOX)]}}
 
 
-def test_a_picture_that_another_format_may_label_is_no_background(tmp_path):
+def test_a_picture_that_another_format_may_label_is_no_background(tmp_path, caplog):
     table = "image_path,xmin,ymin,xmax,ymax,label\nb.jpg,10,10,30,30,dead\n"
     dataset = read_dataset(make(tmp_path, PICTURES | {"a.xml": voc(("dead", BOX)), "t.csv": table}))
-    assert list(contents(dataset)["all"]) == ["a.jpg"] and len(dataset.left_out_notes()) == 2
+    assert list(contents(dataset)["all"]) == ["a.jpg"] and caplog.text.count("left out") == 2
 
 
-def test_most_pictures_without_labels_are_not_labelled_yet(tmp_path):
+def test_most_pictures_without_labels_are_not_labelled_yet(tmp_path, caplog):
     files = {f"{n}.jpg": None for n in range(12)} | {"0.xml": voc(("dead", BOX)), "1.xml": voc()}
     dataset = read_dataset(make(tmp_path, files))
     assert list(contents(dataset)["all"]) == ["0.jpg", "1.jpg"]
-    assert "10 picture(s)" in dataset.left_out_notes()[0]
+    assert "10 picture(s)" in caplog.text
 
 
 def test_photos_taken_one_after_another_stay_together(tmp_path):

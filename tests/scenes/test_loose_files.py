@@ -133,7 +133,10 @@ def test_the_wide_camera_of_gaofen_6_has_eight_bands(tmp_path):
     assert all(value_at(done.paths[0], CENTRE[0] + e, CENTRE[1]).all() for e in (-0.004, 0, 0.004))
 
 
-def test_any_image_with_rpcs_is_put_on_the_map(tmp_path):
+@pytest.mark.parametrize("world_file", [False, True])
+def test_any_image_with_rpcs_is_put_on_the_map(tmp_path, world_file):
+    if world_file:  # which only counts pixels
+        (tmp_path / "scene.tfw").write_text("1\n0\n0\n-1\n0.5\n-0.5\n")
     pixels = texture(200, 200, 3) * 100
     lon, lat = CENTRE[0] + 0.001, CENTRE[1] - 0.0005
     column, row = map(round, gaofen_pixel(lon, lat, HEIGHT, 200))

@@ -99,7 +99,7 @@ def split_dataset(
         dataset = split.split_dataset(source, ratio, seed, groups=groups.numbers)
         write_dataset(dataset, staged, progress=progress)
     counts = count_splits(dataset)
-    warnings = split_warnings(counts, shares, dataset.task) + dataset.left_out_notes()
+    warnings = split_warnings(counts, shares, dataset.task)
     if group_by == "auto" and groups.rule == "picture":
         warnings.append(
             "The file names show no sites, so only copies were kept together. If pictures overlap "

@@ -1,6 +1,5 @@
 """Train a model."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,6 @@ from wiltwatch.training.folds import with_other_train
 from wiltwatch.training.settings import TrainSettings
 
 HOLD_OUT = (4, 1)
-_NOTES_SHOWN = 5
 
 
 def train_model(
@@ -45,8 +43,6 @@ def train_model(
 def read_for_training(path: Path, bands: Sequence[str], progress: Progress) -> Dataset:
     """Read a data set so that it has `train` and `val` splits, each with labels."""
     data = read_dataset(path, bands=bands or None, progress=progress)
-    for note in data.notes[:_NOTES_SHOWN]:
-        logging.getLogger("wiltwatch").warning("Note: %s", note)
     pool = data.splits.get("train") or data.splits.get(UNSPLIT)
     if not pool:
         raise WiltwatchError(f"{path} has no train split. Run `wiltwatch dataset split` on it.")

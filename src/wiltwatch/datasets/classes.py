@@ -78,7 +78,7 @@ class ClassList:
         """Return a class's number, giving a new class the next one."""
         number = self._numbers.setdefault(class_key(name), len(self.names))
         if number == len(self.names):
-            self.names.append(" ".join(name.split()))
+            self.names.append(" ".join(unicodedata.normalize("NFC", name).split()))
         return number
 
     def extend(self, names: Iterable[str]) -> None:

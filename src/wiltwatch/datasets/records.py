@@ -77,10 +77,6 @@ class Dataset:
         """The kind of model that its labels train."""
         return KINDS[self.task]
 
-    def left_out_notes(self, most: int = 5) -> list[str]:
-        """Return the first few notes that tell of files which were not read."""
-        return [str(note) for note in self.notes if "left out" in note.message][:most]
-
     @property
     def samples(self) -> list[Sample]:
         """The pictures of every split, in order."""

@@ -100,7 +100,7 @@ def _class_field(file: Path, header: list[str], rows: list[dict[str, str]]) -> s
 def _points(row: dict[str, str]) -> list[tuple[float, float]]:
     """Return a box's corners, or none where DeepForest marks a picture as empty."""
     if any(row.get(name) for name in _CORNERS):
-        values = [number(row.get(name)) for name in _CORNERS]
+        values = [number(_with_point(row.get(name, ""))) for name in _CORNERS]
     else:
         values = [
             number(word) for word in re.findall(r"[-+\d.][-+\d.eE]*", row.get("geometry", ""))
@@ -108,3 +108,8 @@ def _points(row: dict[str, str]) -> list[tuple[float, float]]:
     if len(values) == 2:
         raise ValueError("a point has no size")
     return list(zip(values[::2], values[1::2], strict=False)) if any(values) else []
+
+
+def _with_point(cell: str) -> str:
+    """Change a decimal comma to a point, unless it could also set thousands apart."""
+    return cell if re.fullmatch(r"[1-9]\d?,\d{3}", cell) else cell.replace(",", ".")

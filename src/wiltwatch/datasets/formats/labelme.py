@@ -35,8 +35,8 @@ class _Entry(msgspec.Struct):
 
 class _Sheet(msgspec.Struct, rename="camel"):
     shapes: list[_Entry]
-    image_width: int | None = None
-    image_height: int | None = None
+    image_width: float | None = None
+    image_height: float | None = None
 
 
 def find_labelme(listing: Listing) -> dict[Path, list[Path]]:
@@ -72,7 +72,7 @@ def read_labelme(
     return apply_shapes(drawings, names, config.task if config else None, findings)
 
 
-def _load(file: Path, *others: Path) -> tuple[tuple[int, int], list[Shape]]:
+def _load(file: Path, *others: Path) -> tuple[tuple[float, float], list[Shape]]:
     """Return the size that a file gives its picture, and its shapes."""
     if others:
         raise BrokenFile(file, f"labels the same picture as {others[0]}. Remove one of them.")

@@ -1,5 +1,6 @@
 """Read a data set in any supported format and layout."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -31,7 +32,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import band_name
 from wiltwatch.tasks import CHIPS, KINDS, MASKS
 
-_PROBLEMS_SHOWN = 5
+_SHOWN = 5
 
 
 class _ListFormat(NamedTuple):
@@ -60,8 +61,8 @@ def read_dataset(
 
     Args:
         path: The data set's folder, its data.yaml, or a file that labels all its pictures.
-        strict: Refuse a data set with problems. Otherwise they are listed in `Dataset.problems`,
-            and the boxes and pictures that they concern are left out.
+        strict: Refuse a data set with problems, and log its first notes. Otherwise problems are
+            listed in `Dataset.problems`, and the boxes and pictures that they concern are left out.
         bands: Names for all the pictures' bands, in order, in place of their own.
         progress: Told of each picture read.
 
@@ -92,6 +93,8 @@ def read_dataset(
     problems = sorted(dict.fromkeys(findings.problems), key=lambda p: (p.file, p.line or 0))
     if strict and problems:
         raise WiltwatchError(_refusal(path, problems))
+    if strict:
+        _log_notes(findings.notes)
     resolution = config.resolution if config else None
     classes, notes = findings.classes.names, findings.notes
     return Dataset(root, classes, dict(splits), resolution, problems, notes, findings.task)
@@ -301,8 +304,14 @@ def _require_labels(root: Path, splits: dict[str, list[Labelled]], findings: Lab
             )
 
 
+def _log_notes(notes: list[Problem]) -> None:
+    """Tell the user a few notes, and first those about files that were not read."""
+    for note in sorted(notes, key=lambda note: "left out" not in note.message)[:_SHOWN]:
+        logging.getLogger("wiltwatch").warning("Note: %s", note)
+
+
 def _refusal(path: Path, problems: list[Problem]) -> str:
-    shown = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
+    shown = "".join(f"\n  {problem}" for problem in problems[:_SHOWN])
     return (
         f"{path} has {len(problems)} problem(s):{shown}\n"
         f'Run `wiltwatch dataset check "{path}"` to list them all.'

@@ -223,7 +223,7 @@ def read_header(
                 caveats.append(_OLDER_MASK)
             if product and bands:
                 _check_product_names(path, file, bands)
-            if file.transform.is_identity and file.rpcs and (placed or terrain):
+            if file.rpcs and (placed or terrain) and not _is_on_map(file, crs):
                 from wiltwatch.imagery.satellite.rpc import LEVEL_GROUND, mapped_source
 
                 source = mapped_source(file, terrain)
@@ -331,6 +331,10 @@ def _files(folder: Path) -> list[Path]:
     # Pix4D can write each band twice, with its empty ground marked and without.
     cut = {p.name.replace("_transparent_", "_noalpha_") for p in files if "_transparent_" in p.name}
     return [file for file in files if file.name not in cut]
+
+
+def _is_on_map(file: DatasetReader, crs: str | None) -> bool:
+    return not file.transform.is_identity and bool(file.crs or crs or _sidecar(file).is_file())
 
 
 def _sidecar(file: DatasetReader) -> Path:
