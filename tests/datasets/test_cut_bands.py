@@ -14,7 +14,7 @@ from wiltwatch.cli.dataset.commands import app
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.groups import source_images
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
 from wiltwatch.imagery.io.pictures import picture_bands, read_bands
 
 BANDS = ["green", "red", "rededge", "nir"]

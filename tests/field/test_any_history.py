@@ -28,7 +28,7 @@ ROWS = st.dictionaries(st.integers(0, 9), st.sampled_from(FIELD + LAB), min_size
 
 @dataclass
 class Tree:
-    """One tree as docs/field.md describes it. `said` holds (day, word, sheet)."""
+    """One tree as docs/states.md describes it. `said` holds (day, word, sheet)."""
 
     spot: int
     flight: str = "detected"

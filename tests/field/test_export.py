@@ -3,6 +3,7 @@ import json
 import math
 import re
 import zipfile
+from contextlib import closing
 from xml.etree import ElementTree
 
 import gpxpy
@@ -11,6 +12,7 @@ import openpyxl
 import pyogrio.raw
 import pyproj
 import pytest
+import python_calamine
 import shapefile
 import shapely
 from field.surveys import ROW, ground, lonlat, make_survey, record, to_crs
@@ -68,6 +70,18 @@ def test_kmz_links_each_tree_to_its_own_picture_and_keeps_text_as_text(pack):
     assert "<b>" not in texts[0] and "&lt;b&gt;&amp;" in texts[0]
     points = shapely.from_wkb(pyogrio.raw.read(pack / "trees.kmz", layer=0)[2])
     assert np.allclose(shapely.get_coordinates(points)[0], lonlat(ROW[0]), 0, 1e-7)
+
+
+def test_text_and_formats_survive_in_the_workbook(tmp_path):
+    names = ["=1+1", ' <a & "b"> ', "_x0041_\x07"]
+    folder = make_survey(tmp_path / "survey", [(50, 50), (90, 50), (130, 50)], classes=names)
+    path = export_survey(folder, tmp_path / "pack").folder / "trees.xlsx"
+    rows = python_calamine.CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+    assert [row[3] for row in rows[1:]] == ["=1+1", ' <a & "b"> ', "_x0041_"]
+    sheet = openpyxl.load_workbook(path).worksheets[0]
+    assert (sheet["D2"].data_type, sheet["J4"].number_format) == ("s", "0.0000000")
+    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+        assert book.worksheets[0].max_row == 4
 
 
 def test_workbook(pack):

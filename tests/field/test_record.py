@@ -223,7 +223,7 @@ def test_ground_that_was_not_searched_is_named_and_loses_no_tree(folder, tmp_pat
 
 def test_a_flight_of_which_nothing_could_be_judged(folder, tmp_path):
     flight = make_survey(tmp_path / "flight", [], flown=None, unjudged=ground(0, 0, 500, 500))
-    assert "could not judge 25.00 ha" in " ".join(export_survey(flight, tmp_path / "pack").notes)
+    assert "could not judge 25.0 ha" in " ".join(export_survey(flight, tmp_path / "pack").notes)
     assert compare_surveys(folder, flight, tmp_path / "a").changes.counts["not judged"] == 10
     assert compare_surveys(flight, folder, tmp_path / "b").changes.first_flown == 10
 
@@ -236,7 +236,9 @@ def test_stages_progress_and_reach_the_pack(tmp_path):
     stages = ["grey", "red", "red", "red", "red"]
     rows = csv.DictReader((second / "trees.csv").read_text().splitlines())
     assert [row["stage"] for row in rows] == stages
-    pack = export_survey(second, tmp_path / "pack").folder
+    pack = (summary := export_survey(second, tmp_path / "pack")).folder
+    assert summary.by_stage == {"red": 4, "grey": 1}
+    assert "were missed is not measured" in (pack / "sheets.html").read_text("utf-8")
     sheet = openpyxl.load_workbook(pack / "trees.xlsx").worksheets[0]
     assert [row[-2].split()[0] for row in sheet.iter_rows(min_row=2, values_only=True)] == stages
     assert (pack / "trees.gpx").read_text("utf-8").count("dead red]") == 4

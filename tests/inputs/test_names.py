@@ -14,7 +14,7 @@ from rasters import CRS, NORTH, WEST, placed, write
 from toy_models import LEAF, SICK, SOIL, toy_model
 
 import wiltwatch
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
 
 MARKUP = '</script></title>]]><evil onx="1">\' ony=\'2\'" onz="&amp;{{7*7}}{0}'
 CLASS, AREAS = f"=1+1{MARKUP}", [f"@SUM(A1){MARKUP}", "{=2+2}", f"-3+3\x0b{MARKUP}"]

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from wiltwatch import WiltwatchError, open_survey
 from wiltwatch.store.records import Areas, Event
+from wiltwatch.store.spatial_index import fill_index
 from wiltwatch.store.views import write_trees_csv
 
 SCORES = np.linspace(0.95, 0.05, 10).round(2)  # trees 1 to 5 pass the threshold
@@ -199,3 +200,30 @@ def test_other_files_and_later_formats_are_refused(folder, tmp_path):
     for place, message in ((tmp_path, "cannot be used"), (folder, "Upgrade"), ("x", "not exist")):
         with pytest.raises(WiltwatchError, match=message), open_survey(place):
             pass
+
+
+@pytest.mark.parametrize("count", [0, 1, 51, 52, 2700])
+def test_the_spatial_index_is_sound_and_stays_so(tmp_path, count):
+    points = np.random.default_rng(count).uniform(0, 500, (count, 2))
+    with open_survey(make_survey(tmp_path / "survey", points)) as survey:
+        survey.record([Event("review", tree, "rejected") for tree in range(1, count, 3)])
+        survey.record([Event("review", None, "accepted", "dead", ground(600, 600, 604, 604))])
+        for layer in ("trees", "detections"):
+            assert survey.query(f"SELECT rtreecheck('rtree_{layer}_geom')") == [("ok",)]
+        window, found = ground(100, 100, 300, 400), survey.detections()
+        near = survey.ids_near(window.bounds)
+    assert set(found.ids[shapely.intersects(found.outlines, window)]) <= set(near)
+    assert set(near) <= set(found.ids[shapely.dwithin(found.outlines, window, 1)])
+
+
+def test_the_index_is_filled_where_sqlite_protects_its_tables():
+    class Defensive(sqlite3.Connection):
+        def execute(self, sql, *values):
+            if "boxes_" in sql:
+                raise sqlite3.OperationalError("table may not be modified")
+            return super().execute(sql, *values)
+
+    with closing(sqlite3.connect(":memory:", factory=Defensive)) as file:
+        file.execute("CREATE VIRTUAL TABLE boxes USING rtree(id, minx, maxx, miny, maxy)")
+        fill_index(file, "boxes", np.array([7, 8]), np.array([[0.0, 5, 1, 6], [5, 0, 6, 1]]))
+        assert file.execute("SELECT id FROM boxes WHERE minx > 3").fetchall() == [(8,)]

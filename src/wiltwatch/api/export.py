@@ -35,6 +35,8 @@ class PackSummary:
     notes: list[str]
     blocks: list[Block] = field(default_factory=list)
     """The blocks to fly, for a survey of patches. `trees` then counts the patches."""
+    by_stage: dict[str, int] = field(default_factory=dict)
+    """The trees whose stage is known, from first stage to last."""
 
 
 def export_survey(
@@ -96,10 +98,20 @@ def export_survey(
         if blocks is not None or block_hectares is not None:
             raise WiltwatchError(f"{source.path} lists trees. Leave out the options for blocks.")
         walks, zones = write_pack(source, staged, chosen, options, progress)
-        notes, files = notes + pack_notes(source, crews), _files(staged)
+        counts, files = source.counts(), _files(staged)
+        notes += pack_notes(source, counts, crews)
     loads = [CrewLoad(len(w), round(sum(s.metres for s in w) / 1000, 3)) for w in walks]
     hectares = {zone.kind: round(float(zone.hectares.sum()), 4) for zone in zones}
-    return PackSummary(folder, sum(map(len, walks)), loads, chosen.name, hectares, files, notes)
+    return PackSummary(
+        folder,
+        sum(map(len, walks)),
+        loads,
+        chosen.name,
+        hectares,
+        files,
+        notes,
+        by_stage=counts.by_stage,
+    )
 
 
 def _files(folder: Path) -> list[str]:

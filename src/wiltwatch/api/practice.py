@@ -13,7 +13,7 @@ from wiltwatch.core.files import staged_folder
 from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
 from wiltwatch.imagery.synthetic import scenes
 from wiltwatch.imagery.synthetic.forest import CRS, PIXEL_METRES, draw_forest, place, write_drawing
 

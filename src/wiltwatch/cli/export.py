@@ -91,6 +91,8 @@ def export(
         print(f"The blocks, best first: {summary.folder / 'blocks.csv'}")
         return
     print(f"{summary.trees:,} trees to visit, in WGS 84 and {summary.grid}")
+    for stage, count in summary.by_stage.items():
+        print(f"  {stage}: {count:,}")
     for number, crew in enumerate(summary.crews, 1):
         print(f"  crew {number}: {crew.trees:,} trees, {crew.kilometres:,.1f} km in straight lines")
     for kind, hectares in summary.zone_hectares.items():

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
 from wiltwatch.store.records import SPREAD_COLUMNS, STATES, Trees
 from wiltwatch.store.survey import Survey
@@ -77,13 +76,15 @@ def spread_steps(survey: Survey, trees: Trees) -> tuple[np.ndarray, np.ndarray]:
 
 def _nearest_earlier(trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of the new trees on ground flown both times, and of their nearest old."""
-    centres = shapely.points(trees.centres())
+    from scipy.spatial import KDTree  # only a comparison waits for it to load
+
+    centres = trees.centres()
     real = np.isin(trees.status, ("to visit", "felled", "gone"))
     earlier = np.flatnonzero(real & (trees.change != "") & (trees.change != "new"))
     new = np.flatnonzero(real & (trees.change == "new") & ~trees.first_flown)
-    index = shapely.STRtree(centres[earlier])
-    asked, nearest = index.query_nearest(centres[new], all_matches=False)
-    return new[asked], earlier[nearest]
+    if not len(earlier):
+        return new[:0], earlier
+    return new, earlier[KDTree(centres[earlier], balanced_tree=False).query(centres[new])[1]]
 
 
 def spread_columns(trees: Trees) -> dict[str, np.ndarray]:

@@ -54,7 +54,7 @@ class LabelPlacer:
     def _is_free(self, left: float, top: float, right: float, bottom: float) -> bool:
         if left < 0 or top < 0 or right > self._width or bottom > self._height:
             return False
-        return not any(
-            left < other[2] and right > other[0] and top < other[3] and bottom > other[1]
-            for other in self._taken
-        )
+        for west, north, east, south in self._taken:
+            if left < east and right > west and top < south and bottom > north:
+                return False
+        return True

@@ -12,7 +12,8 @@ def near_pairs(
     first: np.ndarray, second: np.ndarray, reach: float, most: int = _CHOICES
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the rows and distances of each of `first` to its `most` nearest within `reach`."""
-    apart, rows = KDTree(second).query(first, range(1, most + 1), distance_upper_bound=reach)
+    index = KDTree(second, balanced_tree=False)
+    apart, rows = index.query(first, range(1, most + 1), distance_upper_bound=reach)
     near = np.isfinite(apart)
     return np.nonzero(near)[0], rows[near], apart[near]
 

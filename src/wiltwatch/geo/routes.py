@@ -42,9 +42,9 @@ def _along(points: np.ndarray) -> np.ndarray:
 def _nearest_first(index: KDTree, near: list[list[int]], start: int) -> np.ndarray:
     points, rows = index.data, np.arange(index.n)
     path, left = [start], np.ones(index.n, bool)
-    left[start] = False
+    left[start], is_left = False, left.data.__getitem__
     for remaining in range(index.n - 1, 0, -1):
-        step = next((other for other in near[path[-1]] if left[other]), None)
+        step = next(filter(is_left, near[path[-1]]), None)
         reach = 4 * _NEIGHBOURS
         while step is None:
             if 2 * remaining < len(rows):  # most of the index is trees already visited
@@ -61,22 +61,26 @@ def _nearest_first(index: KDTree, near: list[list[int]], start: int) -> np.ndarr
 def _uncross(path: np.ndarray, points: np.ndarray, near: list[list[int]]) -> np.ndarray:
     """Reverse stretches of the path for as long as that shortens it."""
     places, position, last = points.tolist(), np.argsort(path), len(path) - 1
+    # These share the arrays' memory, and give single numbers several times as fast.
+    tree_at, position_of = path.data, position.data
 
     def leg(first: int, second: int) -> float:
         """The length between two positions of the path; its ends are free."""
         if first < 0 or second > last:
             return 0
-        return dist(places[path[first]], places[path[second]])
+        return dist(places[tree_at[first]], places[tree_at[second]])
 
     def improve(tree: int) -> list[int]:
-        here = int(position[tree])
+        here = position_of[tree]
         for back in (0, 1):
             present = leg(here - back, here - back + 1)
             for other in near[tree]:
                 if present and dist(places[tree], places[other]) >= present:
                     break
-                there = int(position[other])
-                low, high = min(here, there) - back, max(here, there) - back
+                there = position_of[other]
+                low, high = (
+                    (here - back, there - back) if here < there else (there - back, here - back)
+                )
                 if not 1 < high - low <= _LONGEST_REVERSAL:
                     continue
                 before = leg(low, low + 1) + leg(high, high + 1)
@@ -84,7 +88,7 @@ def _uncross(path: np.ndarray, points: np.ndarray, near: list[list[int]]) -> np.
                     stretch = path[low + 1 : high + 1][::-1].copy()
                     path[low + 1 : high + 1] = stretch
                     position[stretch] = np.arange(low + 1, high + 1)
-                    return path[[max(low, 0), low + 1, high, min(high + 1, last)]].tolist()
+                    return [tree_at[at] for at in (max(low, 0), low + 1, high, min(high + 1, last))]
         return []
 
     pending = path.tolist()

@@ -31,6 +31,7 @@ _ANGLE_PARTS = {
     "″": '秒|′′|"|s|sec|seconds?',
 }
 _NUMBER = re.compile(r"(?:[t#+-]|[东西]经|[南北]纬)?\s*\d")
+_UNIT = re.compile(r"[(\[]?(deg|degrees|°|度|m|米|[nsew]|)[)\]]?")
 
 RoleOf = Callable[[str], str | None]
 
@@ -91,11 +92,13 @@ class Header:
         return {column.role for column in self.columns if column.role}
 
     def body(self, table: list[list[str]]) -> list[tuple[int, list[str]]]:
-        """Return the rows below, numbered as a spreadsheet does, but not empty rows or totals."""
+        """Return the rows below, numbered as a spreadsheet does, less blanks, units and totals."""
         numbered = []
         for number, row in enumerate(table[self.end :], self.end + 1):
             first = next(filter(str.strip, row), None)
-            if first and row not in self.rows and plain(first).rstrip(":") not in TOTALS:
+            if not first or row in self.rows or plain(first).rstrip(":") in TOTALS:
+                continue
+            if numbered or not all(_UNIT.fullmatch(plain(cell)) for cell in row):
                 numbered.append((number, row))
         return numbered
 
@@ -148,7 +151,8 @@ def _are_one_header(upper: Header, lower: Header, enough: Callable[[set[str]], o
         return merged_down or (spans and not below[0])
     # In a CSV file, a cell that was merged downwards leaves an empty cell below it.
     merged_down = merged_down or any(a.role and not b.text.strip() for a, b in pairs)
-    return merged_down or not above[0] or not enough(lower.roles)
+    beside = sum(map(bool, above)) > 1 and below[0] in ("", above[0])
+    return merged_down or beside or not above[0] or not enough(lower.roles)
 
 
 def _joined(upper: list[str], lower: list[str], role_of: RoleOf, end: int) -> Header:

@@ -18,6 +18,8 @@ from wiltwatch.store.settings import SurveySettings
 from wiltwatch.store.stored_trees import watch_layer
 from wiltwatch.store.trees import apply_events, measures_for, tree_columns, with_stages
 
+_MANY, _LARGE_PAGE = 2000, 32_768
+"""Large pages read and write pictures much faster, but would swell a small survey."""
 _TABLES = """
 CREATE TABLE settings (fid INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
 CREATE TABLE events (
@@ -69,6 +71,8 @@ def create_survey(
         grounds["unjudged"] = _polygons(unjudged)
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as file:
+            if len(detections) > _MANY:
+                file.execute(f"PRAGMA page_size = {_LARGE_PAGE}")
             file.executescript(f"BEGIN; {CORE_TABLES} {_TABLES}")
             srs_id = add_crs(file, crs)
             # `trees` comes first, since that is the layer which tools open unasked.

@@ -12,6 +12,7 @@ from rasterio.crs import CRS
 
 from wiltwatch.geo.crs import WGS84
 from wiltwatch.store.geopackage import to_blobs
+from wiltwatch.store.spatial_index import fill_index
 
 CORE_TABLES = """
 PRAGMA application_id = 0x47504B47;
@@ -44,8 +45,6 @@ CREATE TABLE gpkg_extensions (
 _CUSTOM_SRS_ID = 100_000
 _BATCH = 20_000
 """Rows that are turned into Python objects at once."""
-_INDEX_CACHE_KB = 500_000
-"""Room for the index of ten million trees, which come in no spatial order."""
 SQL_TYPES = {"i": "INTEGER", "f": "REAL", "O": "TEXT"}
 _RTREE = ("gpkg_rtree_index", "http://www.geopackage.org/spec120/#extension_rtree", "write-only")
 
@@ -147,13 +146,7 @@ def index_layer(file: sqlite3.Connection, name: str, ids: np.ndarray, outlines: 
     index = f"rtree_{name}_geom"
     file.execute(f"DROP TABLE IF EXISTS {index}")
     file.execute(f"CREATE VIRTUAL TABLE {index} USING rtree(id, minx, maxx, miny, maxy)")
-    ((usual,),) = file.execute("PRAGMA cache_size")
-    file.execute(f"PRAGMA cache_size = -{_INDEX_CACHE_KB}")
-    for batch in _batches(len(ids)):
-        edges = shapely.bounds(outlines[batch]).T[[0, 2, 1, 3]].tolist()
-        rows = zip(ids[batch].tolist(), *edges, strict=True)
-        file.executemany(f"INSERT INTO {index} VALUES (?, ?, ?, ?, ?)", rows)
-    file.execute(f"PRAGMA cache_size = {usual}")
+    fill_index(file, index, ids, shapely.bounds(outlines))
     file.execute(
         "INSERT OR REPLACE INTO gpkg_extensions VALUES (?, 'geom', ?, ?, ?)", (name, *_RTREE)
     )

@@ -1,6 +1,7 @@
 """The rows of a survey file. Geometry is in the survey's CRS, in metres."""
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,10 @@ class Plants:
 
     def centres(self) -> np.ndarray:
         """Return (n, 2) east and north."""
+        return self._centres.copy()
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
         return shapely.get_coordinates(shapely.centroid(self.outlines))
 
     def crown_widths(self) -> np.ndarray:

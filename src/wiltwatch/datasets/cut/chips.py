@@ -20,7 +20,7 @@ from wiltwatch.datasets.cut.tiles import Cut, split_blocks
 from wiltwatch.datasets.formats.write import write_picture
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
 from wiltwatch.imagery.mosaic.chunks.decode import Files
 from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.tasks import CHIPS

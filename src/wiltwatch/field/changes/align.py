@@ -20,6 +20,8 @@ _CHANCE = 0.01
 _BLOCK_TREES = 300
 _MOST_PARTNERS = 40
 _MOST_VOTES = 4000
+_MOST_TRIED = 500
+"""A peak that stands out among more votes than this is large enough to be in a sample of them."""
 _NEIGHBOURS = 15
 
 
@@ -71,13 +73,14 @@ def _winner(votes: np.ndarray, reach: float) -> np.ndarray:
     if len(votes) < 2:
         return nothing
     votes = votes[:: len(votes) // _MOST_VOTES + 1]
-    index = KDTree(votes)
-    support = index.query_ball_point(votes, AGREEMENT, return_length=True)
+    index = KDTree(votes, balanced_tree=False)
+    tried = np.random.default_rng(0).permutation(votes)[:_MOST_TRIED]
+    support = index.query_ball_point(tried, AGREEMENT, return_length=True)
     # Planted rows give several equal peaks, of which the smallest shift is the likeliest.
-    best = np.argmax(support * (1 - 0.2 * np.hypot(*votes.T) / reach))
+    best = np.argmax(support * (1 - 0.2 * np.hypot(*tried.T) / reach))
     # Clumps of trees crowd the votes together, so chance is judged from the peak's surroundings.
-    ring = index.query_ball_point(votes[best], 3 * AGREEMENT, return_length=True) - support[best]
+    ring = index.query_ball_point(tried[best], 3 * AGREEMENT, return_length=True) - support[best]
     expected = max((len(votes) - 1) * (AGREEMENT / reach) ** 2, ring / 8)
     if support[best] < 2 or len(votes) * pdtrc(support[best] - 2, expected) > _CHANCE:
         return nothing
-    return np.median(votes[index.query_ball_point(votes[best], AGREEMENT)], axis=0)
+    return np.median(votes[index.query_ball_point(tried[best], AGREEMENT)], axis=0)

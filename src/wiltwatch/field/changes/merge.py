@@ -20,7 +20,7 @@ from wiltwatch.field.changes.pairs import (
 from wiltwatch.field.changes.patches import grew
 from wiltwatch.field.changes.stages import advanced, class_ranks
 from wiltwatch.geo.crs import WGS84
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
 from wiltwatch.store.records import INHERITED, STAGES, STATES, Event, Plants, Trees
 from wiltwatch.store.results import SEEN_IN_IMAGERY, date_of, from_imagery
 from wiltwatch.store.survey import Survey

@@ -9,7 +9,7 @@ import shapely
 from wiltwatch.field.changes.align import Alignment, align
 from wiltwatch.field.changes.patches import overlap_partners
 from wiltwatch.geo.matching import pair_up
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
 from wiltwatch.store.records import Trees
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.trees import statuses

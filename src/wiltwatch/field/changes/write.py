@@ -10,19 +10,17 @@ from wiltwatch.field.changes.merge import Merged
 from wiltwatch.field.changes.pairs import into_crs_of
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.own_columns import keep_values
+from wiltwatch.store.pictures import copy_pictures
 from wiltwatch.store.records import (
     EARLIER_OVERVIEW,
     OVERVIEW,
     SURVEY_FILE,
     TREES_CSV,
     Areas,
-    Picture,
 )
 from wiltwatch.store.survey import Survey, open_survey
 from wiltwatch.store.views import own_values
 from wiltwatch.survey.common.imagery_links import carried_settings
-
-_PICTURES_AT_ONCE = 2000
 
 
 def write_comparison(old: Survey, new: Survey, merged: Merged, staged: Path, folder: Path) -> None:
@@ -66,27 +64,15 @@ def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[st
 
 def _copy_pictures(old: Survey, new: Survey, result: Survey, merged: Merged) -> None:
     """Keep both flights' pictures. A tree that the new flight lacks shows its old one."""
-    earlier = [(OVERVIEW, EARLIER_OVERVIEW), *((t, -t) for t in merged.earlier.tolist())]
-    earlier += [(tree, tree) for tree in merged.lost.tolist()]
-    for source, keys in ((old, earlier), (new, [(OVERVIEW, OVERVIEW), *merged.ids.items()])):
-        keys.sort(key=lambda pair: pair[1])  # SQLite appends rows much faster than it inserts them
-        for start in range(0, len(keys), _PICTURES_AT_ONCE):
-            some = keys[start : start + _PICTURES_AT_ONCE]
-            pictures = source.pictures([key for key, _ in some])
-            if source is old:
-                pictures = _onto_new_flight(old, new, pictures, merged.alignment.overall)
-            result.add_pictures((to, pictures[key]) for key, to in some if key in pictures)
+    keys = [(OVERVIEW, EARLIER_OVERVIEW), *((tree, -tree) for tree in merged.earlier.tolist())]
+    keys += [(tree, tree) for tree in merged.lost.tolist()]
 
+    def onto_new_flight(bounds: np.ndarray) -> np.ndarray:
+        frames = into_crs_of(new, old, shapely.box(*bounds.T))
+        return shapely.bounds(frames) + np.tile(merged.alignment.overall, 2)
 
-def _onto_new_flight(
-    old: Survey, new: Survey, pictures: dict[int, Picture], shift: tuple[float, float]
-) -> dict[int, Picture]:
-    frames = shapely.box(*np.reshape([p.bounds for p in pictures.values()], (-1, 4)).T)
-    bounds = shapely.bounds(into_crs_of(new, old, frames)) + np.tile(shift, 2)
-    return {
-        key: Picture(picture.jpeg, tuple(frame))
-        for (key, picture), frame in zip(pictures.items(), bounds.tolist(), strict=True)
-    }
+    copy_pictures(old, result, keys, onto_new_flight)
+    copy_pictures(new, result, [(OVERVIEW, OVERVIEW), *merged.ids.items()])
 
 
 def _copy_own_columns(old: Survey, new: Survey, result: Survey, merged: Merged) -> None:

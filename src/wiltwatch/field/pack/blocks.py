@@ -11,7 +11,8 @@ from wiltwatch.core.tables import write_csv
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.areas import area_names
 from wiltwatch.field.pack.map_files import kml_outline, write_layer
-from wiltwatch.field.pack.stops import PackCrs, render
+from wiltwatch.field.pack.markup import render
+from wiltwatch.field.pack.stops import PackCrs
 from wiltwatch.geo.crs import WGS84, reproject
 from wiltwatch.store.counts import HECTARE
 from wiltwatch.store.records import Areas, Trees

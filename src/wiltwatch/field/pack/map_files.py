@@ -6,22 +6,38 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import pyogrio.raw
 import shapely
+from markupsafe import Markup
 
-from wiltwatch.field.pack.stops import PackCrs, Stop, in_parts, render
+from wiltwatch.field.pack.markup import render, xml_text
+from wiltwatch.field.pack.stops import PackCrs, Stop, in_parts, stop_columns
 from wiltwatch.field.pack.zones import Zones
 from wiltwatch.geo import gcj02
 from wiltwatch.geo.crs import WGS84
-from wiltwatch.geo.vectors.files import reproject_shapes
+from wiltwatch.geo.vectors.reproject import reproject_shapes
+from wiltwatch.sheets.vocabulary import both
 
+_COLOURS = ("2b2bff", "ffb400", "00d7ff", "ff50d2", "008cff", "ffffff")
+"""The crews' pins, as blue, green and red."""
 _DRIVERS = {".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
 
 
 def write_gpx(folder: Path, stem: str, stops: list[Stop], limit: int, pack: str) -> None:
     """Write files of at most `limit` waypoints, each of which carries the code `pack`."""
     for name, part in in_parts(stops, limit, stem):
-        (folder / f"{name}.gpx").write_bytes(render("trees.gpx", name=name, stops=part, pack=pack))
+        waypoints = Markup("".join([_waypoint(stop, pack) for stop in part]))
+        (folder / f"{name}.gpx").write_bytes(render("trees.gpx", name=name, waypoints=waypoints))
+
+
+def _waypoint(stop: Stop, pack: str) -> str:
+    """`import` passes over what is in square brackets, and reads what a crew types around it."""
+    words = f"{stop.class_name} {stop.stage}".strip().replace("[", "(").replace("]", ")")
+    share = "" if stop.share is None else f" {stop.share:.0%}"
+    return (
+        f'<wpt lat="{stop.lat:.7f}" lon="{stop.lon:.7f}"><name>{stop.waypoint}</name>'
+        f"<cmt>[{stop.crew}-{stop.order} {xml_text(words)}{share}]</cmt>"
+        f"<src>wiltwatch {pack}</src><sym>Flag, Red</sym></wpt>\n"
+    )
 
 
 def write_kmz(
@@ -39,17 +55,46 @@ def write_kmz(
         outlines = shapely.transform(outlines, gcj02.to_gcj02) if shifted else outlines
         rings = [[_kml_line(ring) for ring in shapely.get_rings(one)] for one in outlines]
         patches.append((zone, zip(rings, zone.hectares.tolist(), strict=True)))
-    crews = [(crew, list(own)) for crew, own in groupby(stops, lambda stop: stop.crew)]
-    document = render("trees.kml", name=path.stem, crews=crews, zones=patches, pictures=pictures)
+    crews = [
+        (crew, Markup("".join([_placemark(stop, stop.id in pictures) for stop in own])))
+        for crew, own in groupby(stops, lambda stop: stop.crew)
+    ]
+    document = render("trees.kml", name=path.stem, crews=crews, zones=patches, colours=_COLOURS)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("doc.kml", document, zipfile.ZIP_DEFLATED, 1)
         for key, jpeg in pictures.items():
             archive.writestr(f"files/{key}.jpg", jpeg)
 
 
+def _placemark(stop: Stop, pictured: bool) -> str:
+    """A description is HTML inside XML, so its text is escaped twice."""
+    score = "" if stop.score is None else f" {stop.score:.2f}"
+    lines = [xml_text(f'<img src="files/{stop.id}.jpg" width="240">')] if pictured else []
+    lines += [_twice(both(stop.class_name)) + score, f"{both('order')} {stop.order}"]
+    share = "" if stop.share is None else f"{stop.share:.0%}"
+    for label, text in (
+        ("stage", both(stop.stage)),
+        ("own label", stop.tree_id),
+        ("diseased share", share),
+        ("area", stop.area),
+    ):
+        if text:
+            lines.append(f"{both(label)} {_twice(text)}")
+    description = "&lt;br&gt;".join([*lines, *map(both, stop.so_far)])
+    return (
+        f"<Placemark><name>{stop.waypoint}</name><description>{description}</description>"
+        f"<styleUrl>#crew{(stop.crew - 1) % len(_COLOURS)}</styleUrl>"
+        f"<Point><coordinates>{stop.lon:.7f},{stop.lat:.7f}</coordinates></Point></Placemark>\n"
+    )
+
+
+def _twice(text: str) -> str:
+    return xml_text(xml_text(text))
+
+
 def write_tree_layer(path: Path, stops: list[Stop], crs: str, grid: PackCrs) -> None:
     """Write points: a Shapefile in the grid, or GeoJSON, which is always in WGS 84."""
-    table = {name: [getattr(stop, name) for stop in stops] for name in Stop._fields}
+    table = stop_columns(stops)
     columns = {
         "id": np.array(table["id"], np.int32),
         "waypoint": np.array(table["waypoint"], object),
@@ -87,6 +132,8 @@ def write_layer(
     path: Path, shapes: np.ndarray, columns: dict[str, np.ndarray], crs: str, grid: PackCrs
 ) -> None:
     """Write a Shapefile in the grid, or GeoJSON."""
+    import pyogrio.raw  # it loads pandas, if that is installed, which is slow
+
     is_json = path.suffix == ".geojson"
     target = WGS84 if is_json else grid.wkt
     pyogrio.raw.write(

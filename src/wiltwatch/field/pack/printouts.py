@@ -5,6 +5,7 @@ import math
 from base64 import b64encode
 from contextlib import ExitStack, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +35,8 @@ ASSUMED_ERROR, HANDHELD_ERROR = 5, 8
 _TEMPLATES = Path(__file__).with_name("templates")
 _MAP_SIZE = (900, 700)
 _FONT = 16
+_JPEG = "<jpeg>"
+"""Holds a picture's place until the page is bytes, which is much quicker. No text can spell it."""
 _MOST_LABELS = 150
 
 
@@ -45,6 +48,7 @@ class _Crown(NamedTuple):
     stage: str
     error: int
     assumed: bool
+    jpeg: bytes | None
 
 
 class _MapFrame(NamedTuple):
@@ -103,7 +107,10 @@ class CrewSheets:
                 results=CREW_RESULTS,
                 map=self._route_map(part, frame.place(points), frame),
             )
-            (folder / f"{name}.html").write_bytes(page.encode(errors="replace"))
+            first, *others = page.encode(errors="replace").split(_JPEG.encode())
+            jpegs = (b64encode(crown.jpeg) for crown in crowns if crown.jpeg is not None)
+            pieces = chain([first], *zip(jpegs, others, strict=True))
+            (folder / f"{name}.html").write_bytes(b"".join(pieces))
 
     def _crown(self, tree: int, picture: Picture | None, frame: _MapFrame) -> _Crown:
         row = self._rows[tree]
@@ -115,7 +122,7 @@ class CrewSheets:
             side = max(right - left, top - bottom)
             image = (
                 f'<image width="100" height="100" preserveAspectRatio="xMinYMin" '
-                f'href="data:image/jpeg;base64,{b64encode(picture.jpeg).decode()}"/>'
+                f'href="data:image/jpeg;base64,{_JPEG}"/>'
             )
         else:
             side = max(30, 4 * (east - west), 4 * (north - south))
@@ -127,7 +134,9 @@ class CrewSheets:
         mark = _corner_marks(*(round(edge * 100 / side) for edge in edges))
         assumed = math.isnan(self._errors[row])
         error = math.ceil(self._assumed[row] if assumed else self._errors[row])
-        return _Crown(Markup(image), mark, self._trees.stage[row], error, assumed)
+        return _Crown(
+            Markup(image), mark, self._trees.stage[row], error, assumed, picture and picture.jpeg
+        )
 
     def _cut_picture(self, box: list[float], height: float) -> Picture | None:
         """Return a crown's picture from the imagery, unless that is missing or has given enough."""
@@ -177,6 +186,7 @@ def _placed(picture: Picture, frame: _MapFrame) -> dict[str, Any]:
     return {"jpeg": b64encode(picture.jpeg).decode(), "place": place}
 
 
+@cache
 def _corner_marks(left: int, top: int, right: int, bottom: int) -> Markup:
     """Return the four corners of a box, which leave the crown itself in sight."""
     arm = max(3, min(right - left, bottom - top) // 4)
@@ -191,6 +201,7 @@ def _corner_marks(left: int, top: int, right: int, bottom: int) -> Markup:
 def _template(language: str) -> jinja2.Template:
     chinese = CHINESE | json.loads((_TEMPLATES / "sheets.zh.json").read_bytes())
 
+    @cache
     def word(english: str) -> str:
         if language == "en" or english not in chinese:
             return english

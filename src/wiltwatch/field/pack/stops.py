@@ -1,13 +1,10 @@
 """What every file of a crew pack shows: the trees to visit, by crew and in walking order."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 import pyproj
 import shapely
@@ -18,10 +15,9 @@ from wiltwatch.field.spread import compass_points
 from wiltwatch.geo import gcj02
 from wiltwatch.geo.crs import WGS84, reproject
 from wiltwatch.geo.routes import share, walking_order
-from wiltwatch.sheets.vocabulary import WAYPOINT_PREFIX, both, say
+from wiltwatch.sheets.vocabulary import WAYPOINT_PREFIX
 from wiltwatch.store.records import Areas, Trees
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CGCS2000_AT_75E = 4534
 """The first of the EPSG codes of the 3-degree Gauss-Krüger zones, named by central meridian."""
 
@@ -131,6 +127,11 @@ def plan_walks(
     return walks
 
 
+def stop_columns(stops: list[Stop]) -> dict[str, list[Any]]:
+    """Return the stops as a list for each of their fields."""
+    return {name: [stop[at] for stop in stops] for at, name in enumerate(Stop._fields)}
+
+
 def in_gcj02(stops: list[Stop]) -> list[Stop]:
     """Return the stops with the longitudes and latitudes that Chinese phone maps expect."""
     moved = gcj02.to_gcj02(np.array([(stop.lon, stop.lat) for stop in stops])).round(7).tolist()
@@ -141,21 +142,3 @@ def in_parts(stops: list[Stop], size: int, stem: str) -> Iterator[tuple[str, lis
     """Yield `stem`, `stem-2` and so on, each with the next `size` stops; always `stem`."""
     for number, start in enumerate(range(0, len(stops) or 1, size), 1):
         yield stem if number == 1 else f"{stem}-{number}", stops[start : start + size]
-
-
-def render(template: str, **values: object) -> bytes:
-    """Fill a template, with every value escaped."""
-    return _NOT_IN_XML.sub("", _templates().get_template(template).render(values)).encode()
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("wiltwatch.field.pack"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.filters |= {"both": both, "zh": lambda word: say(word, "zh")}
-    return templates

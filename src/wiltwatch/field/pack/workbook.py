@@ -1,21 +1,22 @@
 """trees.xlsx: the list with columns for the crews to fill in, and the counts."""
 
+import io
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import xlsxwriter
-import xlsxwriter.exceptions
 
-from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.areas import AreaCount
-from wiltwatch.field.pack.stops import PackCrs, Stop
+from wiltwatch.field.pack.sheet_rows import fill_workbook
+from wiltwatch.field.pack.stops import PackCrs, Stop, stop_columns
 from wiltwatch.field.pack.zones import Zones
 from wiltwatch.sheets.vocabulary import CREW_RESULTS, both, say
 from wiltwatch.store.records import STAGES, STATES
 
 _TO_FILL = ("result", "lab", "date", "note")
+_EXTRA_ROWS = 200
 _CHOICES = {"result": CREW_RESULTS, "lab": STATES["lab"]}
 _CHOOSE = "Choose from the list, and put remarks under note. 请从列表中选择，说明请写在备注栏。"
 _FORMATS = {
@@ -39,6 +40,9 @@ _FORMATS = {
 _WIDTHS = {"class": 20, "result": 18, "lab": 15, "note": 30, "area": 16, "so far": 42}
 _WIDTHS |= {"east": 26, "north": 26, "zones": 22, "patch": 12, "pack": 14, "stage": 14}
 
+Columns = list[tuple[str, Sequence[object]]]
+"""Each heading of a sheet, with the cells below it."""
+
 
 def write_workbook(
     path: Path,
@@ -55,51 +59,53 @@ def write_workbook(
     `shifted` are the same stops in GCJ-02, if that was asked for. `pack` is the survey's code,
     which goes in every row so that it survives copying. `outside` counts the trees in no area.
     """
-    try:
-        with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
-            _trees(book, stops, shifted, grid, pack)
-            _sheet(book, "extra", ["longitude", "latitude", "class", *_TO_FILL], [], blank=200)
-            if counts:
-                _areas(book, counts, outside)
-            if zones:
-                _zones(book, zones)
-    except xlsxwriter.exceptions.XlsxFileError as error:
-        raise WiltwatchError(
-            f"{path.name} could not be written ({error}). Check that the disk has room."
-        ) from error
+    sheets = {
+        "list": _trees(stops, shifted, grid, pack),
+        "extra": [(heading, ()) for heading in ("longitude", "latitude", "class", *_TO_FILL)],
+    }
+    if counts:
+        sheets["areas"] = _areas(counts, outside)
+    if zones:
+        sheets["zones"] = _zones(zones)
+    with xlsxwriter.Workbook(headings := io.BytesIO(), {"in_memory": True}) as book:
+        for name, columns in sheets.items():
+            rows = _EXTRA_ROWS if name == "extra" else len(columns[0][1])
+            _sheet(book, name, [heading for heading, _ in columns], rows)
+    fill_workbook(headings, [[cells for _, cells in own] for own in sheets.values()], path)
 
 
-def _trees(
-    book: Any, stops: list[Stop], shifted: list[Stop] | None, grid: PackCrs, pack: str
-) -> None:
-    header = ["id", "crew", "order", "class", "area", *_TO_FILL, "longitude", "latitude"]
-    header += [f"east\n{grid.name}", f"north\n{grid.name}", "score", "crown (m)", "so far"]
-    rows: Iterable[tuple[object, ...]] = (
-        (s.id, s.crew, s.order, s.class_name, s.area, None, None, None, None, s.lon, s.lat,
-         s.east, s.north, s.score, s.crown, ", ".join(map(both, s.so_far)))
-        for s in stops
-    )  # fmt: skip
-    if any(stop.stage for stop in stops):
-        header += ["stage"]
-        rows = ((*row, both(s.stage)) for row, s in zip(rows, stops, strict=True))
-    if any(stop.share is not None for stop in stops):
-        header += ["diseased share"]
-        rows = ((*row, s.share) for row, s in zip(rows, stops, strict=True))
-    if any(stop.tree_id for stop in stops):
-        header += ["own label"]
-        rows = ((*row, s.tree_id) for row, s in zip(rows, stops, strict=True))
+def _trees(stops: list[Stop], shifted: list[Stop] | None, grid: PackCrs, pack: str) -> Columns:
+    table = stop_columns(stops)
+    columns: Columns = [
+        *((name, table[name]) for name in ("id", "crew", "order")),
+        ("class", table["class_name"]),
+        ("area", table["area"]),
+        *((name, [None] * len(stops)) for name in _TO_FILL),
+        ("longitude", table["lon"]),
+        ("latitude", table["lat"]),
+        *((f"{name}\n{grid.name}", table[name]) for name in ("east", "north")),
+        ("score", table["score"]),
+        ("crown (m)", table["crown"]),
+        ("so far", [", ".join(map(both, states)) for states in table["so_far"]]),
+    ]
+    if any(table["stage"]):
+        columns.append(("stage", list(map(both, table["stage"]))))
+    if any(share is not None for share in table["share"]):
+        columns.append(("diseased share", table["share"]))
+    if any(table["tree_id"]):
+        columns.append(("own label", table["tree_id"]))
     if shifted:
-        header += ["longitude\nGCJ-02", "latitude\nGCJ-02"]
-        rows = ((*row, s.lon, s.lat) for row, s in zip(rows, shifted, strict=True))
-    _sheet(book, "list", [*header, "pack"], ((*row, pack) for row in rows))
+        moved = stop_columns(shifted)
+        columns += [("longitude\nGCJ-02", moved["lon"]), ("latitude\nGCJ-02", moved["lat"])]
+    return [*columns, ("pack", [pack] * len(stops))]
 
 
-def _areas(book: Any, counts: Sequence[AreaCount], outside: int) -> None:
+def _areas(counts: Sequence[AreaCount], outside: int) -> Columns:
     def where_searched(figures: Iterable[float | None]) -> list[object]:
         pairs = zip(counts, figures, strict=True)
         return [both(c.why_unsearched) if None in (c.trees, f) else f for c, f in pairs]
 
-    columns: list[tuple[str, Sequence[object]]] = [
+    columns: Columns = [
         ("area", [count.name for count in counts]),
         ("hectares", [count.hectares for count in counts]),
         ("imaged", [count.imaged_share for count in counts]),
@@ -117,14 +123,14 @@ def _areas(book: Any, counts: Sequence[AreaCount], outside: int) -> None:
         columns.append(("earlier trees", [count.earlier_trees for count in counts]))
     for name in ("confirmed", "not_found", "extra", "felled", "positive", "negative", "accuracy"):
         columns.append((name.replace("_", " "), [getattr(count.field, name) for count in counts]))
-    header = [heading for heading, _ in columns]
-    rows = list(zip(*(cells for _, cells in columns), strict=True))
-    if outside:
-        rows.append((both("outside the areas"), *[None] * (header.index("trees") - 1), outside))
-    _sheet(book, "areas", header, rows, width=17)
+    if not outside:
+        return columns
+    last: list[object] = [both("outside the areas"), *[None] * (len(columns) - 1)]
+    last[[heading for heading, _ in columns].index("trees")] = outside
+    return [(name, [*cells, cell]) for (name, cells), cell in zip(columns, last, strict=True)]
 
 
-def _zones(book: Any, zones: Sequence[Zones]) -> None:
+def _zones(zones: Sequence[Zones]) -> Columns:
     rows: list[tuple[object, ...]] = [
         (both(z.kind), z.radius, both("total"), float(z.hectares.sum()), int(z.trees.sum()))
         for z in zones
@@ -132,19 +138,13 @@ def _zones(book: Any, zones: Sequence[Zones]) -> None:
     for zone in zones:
         patches = enumerate(zip(zone.hectares.tolist(), zone.trees.tolist(), strict=True), 1)
         rows += [(both(zone.kind), zone.radius, number, *sizes) for number, sizes in patches]
-    _sheet(book, "zones", ["zones", "radius (m)", "patch", "hectares", "trees"], rows)
+    header = ("zones", "radius (m)", "patch", "hectares", "trees")
+    return list(zip(header, zip(*rows, strict=True), strict=True))
 
 
-def _sheet(
-    book: Any,
-    name: str,
-    header: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    blank: int = 0,
-    width: int = 8,
-) -> None:
-    """Add a table. A heading is a word to translate, then perhaps a line to keep as it is."""
-    sheet, last = book.add_worksheet(both(name)), blank
+def _sheet(book: Any, name: str, header: Sequence[str], last: int) -> None:
+    """Add a sheet for `last` rows. A heading is a word to translate, then perhaps a line more."""
+    sheet, width = book.add_worksheet(both(name)), 17 if name == "areas" else 8
     look = {"bold": True, "text_wrap": True, "align": "center", "valign": "top", "bottom": 1}
     sheet.set_row(0, 66 if any("\n" in heading for heading in header) else 50)
     for column, heading in enumerate(header):
@@ -157,12 +157,6 @@ def _sheet(
         sheet.write_string(
             0, column, "\n".join(lines), book.add_format(look | {"bg_color": colour})
         )
-    for last, row in enumerate(rows, 1):
-        for column, cell in enumerate(row):
-            if isinstance(cell, int | float):
-                sheet.write_number(last, column, cell)
-            elif cell:  # never `write`, which would take text for a formula or a link
-                sheet.write_string(last, column, cell)
     for column, heading in enumerate(header):
         if heading in _CHOICES and last:
             choices = [both(state) for state in _CHOICES[heading]]

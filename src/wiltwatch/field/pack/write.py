@@ -16,6 +16,7 @@ from wiltwatch.field.pack.zones import Zones, check_radius, make_zones
 from wiltwatch.field.sampling.sample import accuracy
 from wiltwatch.field.sampling.trust import cautions
 from wiltwatch.geo import gcj02
+from wiltwatch.store.counts import TreeCounts
 from wiltwatch.store.survey import Survey
 
 MAX_TREES = 1_000_000
@@ -106,12 +107,12 @@ def write_pack(
     return walks, zones
 
 
-def pack_notes(survey: Survey, crews: int) -> list[str]:
+def pack_notes(survey: Survey, counts: TreeCounts, crews: int) -> list[str]:
     """Return what to tell of the trees that a pack holds and leaves out."""
-    counts, notes = survey.counts(), []
+    notes = []
     if not counts.to_visit:
         notes.append("No listed tree still stands, so the lists are empty.")
-        notes += [caution.en for caution in cautions(survey, 0, accuracy(survey))]
+    notes += [caution.en for caution in cautions(survey, counts.to_visit, accuracy(survey))]
     if counts.left_out:
         reasons = ", ".join(f"{count:,} {status}" for status, count in counts.left_out.items())
         notes.append(f"Of {counts.listed:,} listed trees, these are left out: {reasons}.")
@@ -119,11 +120,6 @@ def pack_notes(survey: Survey, crews: int) -> list[str]:
         notes.append(
             f"{counts.not_searched:,} of the trees are from an earlier flight, on ground that this "
             "one did not search."
-        )
-    if counts.unjudged_hectares:
-        notes.append(
-            f"The model could not judge {counts.unjudged_hectares:,.2f} ha of the imagery, so sick "
-            "trees there are not in the pack."
         )
     if 0 < counts.to_visit < crews:
         notes.append(f"There are trees for only {counts.to_visit} of the {crews} crews.")

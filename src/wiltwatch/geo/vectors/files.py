@@ -152,12 +152,6 @@ def read_features(
     )
 
 
-def reproject_shapes(shapes: Any, source: Any, target: Any) -> Any:
-    """Return a copy of one shapely geometry, or of an array of them, in another CRS."""
-    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(shapes, transformer.transform, interleaved=False)
-
-
 def _require_gis_file(path: Path) -> None:
     if not (path.is_file() or (path.is_dir() and path.suffix.lower() == ".gdb")):
         raise WiltwatchError(f"{path} is not a file. Give a GIS file, such as trees.gpkg.")
