@@ -9,7 +9,7 @@ import numpy as np
 import pyogrio.raw
 import pytest
 import shapely
-from field.surveys import ROW, column, events, ground, load, make_survey, record, to_visit
+from field.surveys import ROW, column, events, ground, load, lonlat, make_survey, record, to_visit
 
 from wiltwatch import (
     UnplacedRows,
@@ -96,6 +96,36 @@ def test_a_column_of_the_users_is_kept_until_they_remove_it(folder):
     (folder / "trees.csv").write_bytes(original)
     write_report(folder)
     assert (folder / "trees.csv").read_bytes() == original
+
+
+def test_results_in_a_column_of_the_users_are_not_overlooked(folder, tmp_path):
+    save_csv(folder, {4: {"核查结果": "已伐除"}})
+    with pytest.raises(WiltwatchError, match=r"`核查结果` of tree 4.*wiltwatch import"):
+        export_survey(folder, tmp_path / "pack")
+    import_results(folder, folder / "trees.csv")
+    assert (export_survey(folder, tmp_path / "pack").trees, rows_of(folder)[4]["核查结果"]) == (
+        9,
+        "已伐除",
+    )
+
+
+def test_a_row_added_to_trees_csv_is_not_left_out_of_the_pack(folder, tmp_path):
+    with (folder / "trees.csv").open("a") as file:
+        file.write(",,,{},{},,,,,extra,positive,,\n".format(*lonlat((300, 300))[0]))
+    with pytest.raises(WiltwatchError, match="row 12 was added"):
+        export_survey(folder, tmp_path / "pack")
+    import_results(folder, folder / "trees.csv")
+    assert export_survey(folder, tmp_path / "pack").trees == 11
+
+
+def test_a_copy_of_trees_csv_gives_its_reviews_to_its_own_survey_only(folder, tmp_path):
+    save_csv(folder, {2: {"review": "rejected"}, 3: {"review": "accepted"}})
+    copy = (folder / "trees.csv").rename(tmp_path / "copy.csv")
+    with pytest.raises(UnplacedRows, match="which is at tree 9"):
+        import_results(make_survey(tmp_path / "other", ROW[::-1]), copy)
+    assert [change.id for change in import_results(folder, copy).changed] == [2, 3]
+    record(folder, "review", {2: "accepted"})
+    assert (import_results(folder, copy).changed, 2 in to_visit(folder)) == ([], True)
 
 
 def test_an_out_of_date_trees_csv_does_not_undo_later_results(folder):

@@ -4,18 +4,22 @@ import csv
 import shutil
 import subprocess
 
+import numpy as np
 import openpyxl
 import pyogrio.raw
 import pytest
-from field.surveys import column, events, load, make_survey, to_visit
+import shapely
+from field.surveys import column, events, ground, load, make_survey, to_visit
 
 from wiltwatch import (
     UnplacedRows,
     WiltwatchError,
     export_survey,
     import_results,
+    open_survey,
     write_report,
 )
+from wiltwatch.store.records import Areas
 from wiltwatch.survey.common.folder import check_output
 
 needs_gdal = pytest.mark.skipif(not shutil.which("ogr2ogr"), reason="needs GDAL's programs")
@@ -111,6 +115,29 @@ def test_a_layer_added_by_a_gis_stops_an_overwrite(folder):
     run("ogr2ogr", "-update", "-nln", "mine", survey, folder / "trees.csv")
     with pytest.raises(WiltwatchError, match=r"added in a GIS \(mine\)"):
         check_output(folder, overwrite=True)
+
+
+@needs_gdal
+def test_edited_areas_are_not_replaced(folder):
+    areas = Areas(np.array(["a"], object), np.array([shapely.MultiPolygon([ground(0, 0, 99, 99)])]))
+    with open_survey(folder) as survey:
+        survey.set_areas(areas)
+    check_output(folder, overwrite=True)
+    edit(folder, "UPDATE areas SET name = 'mine'")
+    with pytest.raises(WiltwatchError, match="areas that were edited"):
+        check_output(folder, overwrite=True)
+    with open_survey(folder) as survey, pytest.raises(WiltwatchError, match="your edits"):
+        survey.set_areas(areas)
+
+
+@needs_gdal
+def test_a_copy_of_the_whole_file_keeps_the_record(folder, tmp_path):
+    load(folder, FELLED)
+    (copy := tmp_path / "copy").mkdir()
+    run("ogr2ogr", copy / "survey.gpkg", folder / "survey.gpkg")
+    load(copy, "id,result\n1,felled\n")
+    assert column(copy, "field") == {1: "felled", 7: "felled"}
+    assert export_survey(copy, tmp_path / "pack").trees == 8
 
 
 @pytest.fixture(scope="module")

@@ -58,6 +58,14 @@ def test_an_old_sheet_is_known_under_any_name_order_or_length(folder):
     assert "add their dates: 1." in grown.notes[0]
 
 
+def test_a_part_of_an_old_sheet_does_not_undo_a_later_test(folder):
+    load(folder, "id,lab\n1,negative\n2,negative\n3,negative\n")
+    load(folder, "id,lab\n1,positive\n")
+    with pytest.raises(UnplacedRows, match="Add the date if this is a new test"):
+        load(folder, "id,lab\n1,negative\n")
+    assert column(folder, "lab")[1] == "positive"
+
+
 def test_dated_results_give_one_state_in_every_order(tmp_path):
     sheets = [
         "1,,negative,2026-03-01\n2,not found,,2026-03-01\n3,felled,,2026-03-01",

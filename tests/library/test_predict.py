@@ -152,10 +152,14 @@ def test_predict_draws_every_picture_and_never_over_an_input(masks, field, tmp_p
     (photos / "b").mkdir(parents=True)
     saved(field, photos / "a.png"), saved(field[::-1, ::-1], photos / "b" / "a.jpg")
     predict_images(photos, marked / "boxes.csv", model=masks, draw=marked)
-    assert sorted(path.name for path in marked.iterdir()) == ["a-2.jpg", "a.jpg", "boxes.csv"]
+    assert sorted(path.name for path in marked.glob("[!.]*")) == ["a-2.jpg", "a.jpg", "boxes.csv"]
     assert np.array(Image.open(marked / "a.jpg"))[32, 56, 2] > SICK[2] + 50
     with pytest.raises(WiltwatchError, match="already exists"):
         predict_images(photos, model=masks, draw=marked)
+    predict_images(photos, model=masks, draw=marked, overwrite=True)
+    (marked / "a.jpg").write_text("mine")
+    with pytest.raises(WiltwatchError, match=r"a\.jpg would be replaced"):
+        predict_images(photos, model=masks, draw=marked, overwrite=True)
     for given in (photos, photos / "b" / "a.jpg"):
         with pytest.raises(WiltwatchError, match="folder of its own"):
             predict_images(given, model=masks, draw=photos / "b", overwrite=True)

@@ -88,6 +88,12 @@ def test_nothing_is_replaced_unasked(discs, clip, tmp_path):
     assert len(events(tmp_path, "finished")) == 12
     fewer = watch_video(clip, tmp_path, overwrite=True, duration=0.3)
     assert 0 < fewer.plants == len(list((tmp_path / "pictures").iterdir())) < 12
+    for name in ("pictures/900.jpg", "plants.csv"):
+        (tmp_path / name).write_text("mine")
+        with pytest.raises(WiltwatchError, match="would be replaced"):
+            watch_video(clip, tmp_path, overwrite=True)
+        assert (tmp_path / name).read_text() == "mine"
+        (tmp_path / name).unlink()
     (tmp_path / "events.jsonl").unlink()
     with pytest.raises(WiltwatchError, match="not from a watch"):
         watch_video(clip, tmp_path, overwrite=True)

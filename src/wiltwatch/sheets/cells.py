@@ -18,6 +18,7 @@ _ID = re.compile(
 _UNLIKE_DAYS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 """Fill what a date leaves out, so that an incomplete one has two readings."""
 _TIME_OF_DAY = re.compile(r"[ t.号]*(?:\d\d?:[\d:.]+ ?(?:[ap]m)? ?(?:z|utc|[-+][\d:]+)?)?")
+_CHINESE_TIME = re.compile(r"(星期|周)[一二三四五六日天]|[上下]午|\d\d?[时点](\d\d?分)?(\d\d?秒)?")
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d\d?)?"
 _HEMISPHERES = {"东经": "e", "西经": "w", "北纬": "n", "南纬": "s"}
 _SIDES = {"longitude": "ew", "latitude": "ns"}
@@ -101,7 +102,8 @@ def read_date(text: str) -> str | None:
 @lru_cache(4096)
 def possible_days(text: str) -> frozenset[date]:
     """Return one day for a clear date, two for one such as 03/04/2027, and none for other text."""
-    word = re.sub("[年月]", "-", plain(text[:60])).replace("日", " ").rstrip("号- ")
+    word = re.sub("[年月]", "-", _CHINESE_TIME.sub("", plain(text[:60])))
+    word = word.replace("日", " ").rstrip("号- ")
     with suppress(ValueError, ArithmeticError):
         if match := re.match(r"(\d{4})(?:[-/. ]+(\d\d?)[-/. ]+(\d\d?)|(\d\d)(\d\d))(?!\d)", word):
             day = date(*(int(part) for part in match.groups() if part))

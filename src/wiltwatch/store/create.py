@@ -13,14 +13,14 @@ import shapely
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.store.layers import CORE_TABLES, add_crs, index_layer, write_layer
 from wiltwatch.store.records import FORMAT_VERSION, Event, Picture, Plants
-from wiltwatch.store.rows import insert_events, insert_pictures
+from wiltwatch.store.rows import PICTURES_TABLE, insert_events, insert_pictures
 from wiltwatch.store.settings import SurveySettings
 from wiltwatch.store.stored_trees import watch_layer
 from wiltwatch.store.trees import apply_events, measures_for, tree_columns, with_stages
 
 _MANY, _LARGE_PAGE = 2000, 32_768
 """Large pages read and write pictures much faster, but would swell a small survey."""
-_TABLES = """
+_TABLES = f"""
 CREATE TABLE settings (fid INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
 CREATE TABLE events (
     fid INTEGER PRIMARY KEY AUTOINCREMENT, batch INTEGER NOT NULL, time TEXT NOT NULL,
@@ -30,9 +30,7 @@ CREATE TABLE events (
 CREATE INDEX events_by_tree ON events (tree);
 CREATE INDEX events_by_kind ON events (kind);
 CREATE INDEX events_by_batch ON events (batch);
-CREATE TABLE pictures (
-    fid INTEGER PRIMARY KEY, west REAL, south REAL, east REAL, north REAL, jpeg BLOB NOT NULL
-);
+CREATE TABLE {PICTURES_TABLE};
 CREATE TRIGGER events_are_final BEFORE UPDATE ON events
 BEGIN SELECT RAISE(ABORT, 'events cannot be changed; record a new one'); END;
 CREATE TRIGGER events_stay BEFORE DELETE ON events

@@ -16,6 +16,7 @@ from wiltwatch.core.manifest import not_ours
 from wiltwatch.core.tables import Table, read_tables
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.sheets.cells import read_id
+from wiltwatch.sheets.results import NO_RESULT, results_in
 from wiltwatch.store.earlier_rules import earlier_trees
 from wiltwatch.store.geopackage import from_blobs
 from wiltwatch.store.layers import attribute_types, geometry_column, quoted
@@ -46,25 +47,28 @@ class Edits:
     added_outlines: dict[int, shapely.Geometry] = field(default_factory=dict)
     own: dict[str, dict[int, str]] | None = None
     """The values in the user's own columns of a CSV file, by tree. None if it is unchanged."""
-    lines: dict[int, int] = field(default_factory=dict)
-    """The line of each tree in a CSV file."""
+    own_results: dict[int, Row] = field(default_factory=dict)
+    """The cells in those columns that hold a result and are new."""
+    lines: dict[int, str] = field(default_factory=dict)
+    """Where each tree is in a CSV file, such as `row 7`."""
     written: dict[int, tuple[str, ...]] = field(default_factory=dict)
     """The field and laboratory states that were written for each tree in a CSV file."""
 
     def __bool__(self) -> bool:
-        """Whether writing the view again would lose anything. The user's own columns are kept."""
-        return bool(self.cells or self.removed or self.added or self.outlines)
+        """Whether anything awaits an import. Other text in the user's own columns needs none."""
+        return bool(self.cells or self.removed or self.added or self.outlines or self.own_results)
 
     @property
     def decide(self) -> bool:
-        """Whether any cell was changed that bears on which trees are to be visited."""
-        return any(cells.keys() & {*DECISIONS, "to_visit"} for cells in self.cells.values())
+        """Whether any edit bears on which trees are to be visited."""
+        changed = {name for cells in self.cells.values() for name in cells}
+        return bool(self.added or self.own_results or changed & {*DECISIONS, "to_visit"})
 
     def describe(self) -> str:
         """Name the first edit, and count the others."""
         edits = [
             f"`{name}` of tree {tree} is now {text!r:.40}"
-            for tree, cells in self.cells.items()
+            for tree, cells in (*self.cells.items(), *self.own_results.items())
             for name, text in cells.items()
         ]
         edits += [f"tree {tree} has another outline" for tree in self.outlines]
@@ -93,7 +97,7 @@ def table_edits(survey: Survey, file: sqlite3.Connection, path: Path) -> Edits:
     for line, cells in enumerate(body, 2):
         row = dict(zip(header, cells, strict=True))
         if (tree := read_id(row["id"])) in known and tree is not None and tree not in rows:
-            rows[tree], edits.lines[tree] = row, line
+            rows[tree], edits.lines[tree] = row, f"row {line}"
         elif any(map(str.strip, cells)):
             edits.added[line] = row
     for name, values in (edits.own or {}).items():
@@ -110,6 +114,10 @@ def table_edits(survey: Survey, file: sqlite3.Connection, path: Path) -> Edits:
     for tree in sorted(rows.keys() & before.keys()):
         if changed := _changed(before[tree], rows[tree], compared):
             edits.cells[tree] = changed
+        was = dict.fromkeys(names, "") | before[tree]
+        for name, text in _changed(was, rows[tree], names).items():
+            if "lon" in ours and (results_in(text) or {NO_RESULT}) != {NO_RESULT}:
+                edits.own_results.setdefault(tree, {})[name] = text
     return edits
 
 

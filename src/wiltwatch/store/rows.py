@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 from wiltwatch.store.records import Event, Picture
 
+PICTURES_TABLE = """pictures (
+    fid INTEGER PRIMARY KEY, west REAL, south REAL, east REAL, north REAL, jpeg BLOB NOT NULL
+)"""
+
 
 def insert_events(file: sqlite3.Connection, events: Iterable[Event]) -> None:
     """Append events as they are, unchecked and without touching `trees`."""

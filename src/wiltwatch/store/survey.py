@@ -31,11 +31,12 @@ from wiltwatch.store.records import (
     Plants,
     Trees,
 )
-from wiltwatch.store.rows import insert_events, insert_pictures
+from wiltwatch.store.rows import PICTURES_TABLE, insert_events, insert_pictures
 from wiltwatch.store.settings import SurveySettings
 from wiltwatch.store.stored_trees import StoredTrees
 from wiltwatch.store.tree_layer import TreeLayer
 from wiltwatch.store.trees import apply_events, measures_for, standing, tree_columns, with_stages
+from wiltwatch.store.written import recall, remember
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -66,6 +67,9 @@ class Survey:
             self.settings = SurveySettings.of(stored)
         except (ValueError, msgspec.ValidationError) as error:
             raise self._unusable(error) from error
+        # A GIS that copies the whole file takes only its layers. All else works without pictures.
+        if not self.query("SELECT 1 FROM sqlite_master WHERE name = 'pictures'"):
+            self.query(f"CREATE TEMP TABLE {PICTURES_TABLE}")
 
     def close(self) -> None:
         """Close the file."""
@@ -315,13 +319,24 @@ class Survey:
     def set_areas(self, areas: Areas) -> None:
         """Replace the areas."""
         with self.transaction() as file:
-            if own := [name for name in attribute_types(file, "areas") if name != "name"]:
+            if attribute_types(file, "areas").keys() - {"name"} or self.has_edited_areas():
                 raise WiltwatchError(
-                    f"New areas would erase the column {own[0]!r} of the layer `areas` in "
-                    f"{self.path}. Rename that layer in your GIS to keep it."
+                    f"New areas would erase your edits to the layer `areas` of {self.path}. Rename "
+                    "that layer in your GIS to keep it."
                 )
             names = {"name": np.asarray(areas.names, object)}
             write_layer(file, "areas", self.srs_id(), areas.outlines, names, "MULTIPOLYGON")
+            remember(file, "areas", self._areas_digest())
+
+    def has_edited_areas(self) -> bool:
+        """Tell whether a GIS has changed the areas since they were set."""
+        with self.reading() as file:
+            return self._has("areas") and recall(file, "areas") not in (None, self._areas_digest())
+
+    def _areas_digest(self) -> bytes:
+        areas = self.areas()
+        corners = shapely.get_coordinates(areas.outlines)
+        return hashlib.sha256(repr(areas.names.tolist()).encode() + corners.tobytes()).digest()
 
     def picture(self, key: int) -> Picture | None:
         """Return a plant's picture, or the overview."""

@@ -158,7 +158,7 @@ def is_own_type_list(file: sqlite3.Connection, path: Path) -> bool:
 
 def _edited(survey: Survey, path: Path, edits: Edits) -> WiltwatchError:
     cure = "Rename the file to keep it; wiltwatch then writes it again."
-    if edits.decide or edits.added:
+    if edits.decide:
         cure = (
             f"To record the edits, run: {_import_command(survey, path)}\nTo set them aside, rename "
             "the file; wiltwatch then writes it again."

@@ -1,5 +1,6 @@
 """Take a user's edits to a survey's own trees.csv, or to its `trees` layer, as decisions."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import shapely
@@ -8,7 +9,7 @@ from wiltwatch.field.results.history import Origin
 from wiltwatch.field.results.parse import CrewReport, Statement
 from wiltwatch.field.results.read import ResultRow
 from wiltwatch.field.results.record import class_words
-from wiltwatch.sheets.cells import Unreadable, plain, read_id
+from wiltwatch.sheets.cells import Unreadable, plain, read_id, read_position
 from wiltwatch.sheets.results import NO_RESULT, read_result
 from wiltwatch.sheets.vocabulary import CHINESE
 from wiltwatch.store.edits import DECISIONS, Edits
@@ -31,6 +32,23 @@ def without_shown_results(rows: list[ResultRow], known: Trees, edits: Edits) -> 
         written = shown.get(read_id(dict(row.cells).get("id", "")) or 0, ())
         kept.append(replace(row, results=[cell for cell in row.results if cell[1] not in written]))
     return kept
+
+
+def reviews_in_copy(survey: Survey, rows: list[ResultRow]) -> tuple[Edits, list[CrewReport]]:
+    """Find the reviews that were typed in a copy of trees.csv, which may be out of date.
+
+    Each also gets a report with no result, so that its id is checked against its position.
+    """
+    recorded = {(event.tree, event.state) for event in survey.events_of(kind="review")}
+    edits, reports = Edits(), []
+    for row in rows:
+        cells = dict(row.cells)
+        tree, verdict = read_id(cells.get("id", "")), plain(cells.get("review", ""))
+        if tree and verdict and (tree, _VERDICTS.get(verdict)) not in recorded:
+            edits.cells[tree], edits.lines[tree] = {"review": verdict}, row.place
+            with suppress(Unreadable):
+                reports.append(CrewReport(row.place, tree, *read_position(cells), False, ()))
+    return edits, reports
 
 
 def review_events(

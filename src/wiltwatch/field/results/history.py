@@ -83,6 +83,12 @@ class ImportHistory:
             return known
         return {said for said in known if self._sources[said] & {origin.path, ""}}
 
+    def excerpts(self, sheet: Iterable[Said]) -> set[Said]:
+        """Return the undated tests that an earlier sheet gave too, and that another contradicts."""
+        undated = (s for s in sheet if s[1].kind == "lab" and not s[1].date and s in self._sources)
+        latest = {event.tree: event.state for event in self._events if event.kind == "lab"}
+        return {(tree, said) for tree, said in undated if latest[tree] != said.state}
+
     def conflicts(self, sheet: Iterable[Said]) -> set[Said]:
         """Return the results for which the survey holds a different one of the same kind."""
         states: dict[tuple[int | None, str], set[str]] = {}

@@ -10,6 +10,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.results.edits import (
     layer_decisions,
     review_events,
+    reviews_in_copy,
     without_shown_results,
 )
 from wiltwatch.field.results.history import ImportHistory, Origin
@@ -67,11 +68,15 @@ def plan_sheet(
     if sheet.is_view:
         rows = without_shown_results(rows, known, edits)
     reports, problems = _understand(rows, default)
+    with_result = len(reports)
+    if sheet.is_view and not own:
+        edits, checks = reviews_in_copy(survey, rows)
+        reports += checks
     reviews, by_tree = review_events(survey, known, edits, origin)
-    problems |= {f"row {edits.lines[tree]}": problem for tree, problem in by_tree.items()}
+    problems |= {edits.lines[tree]: problem for tree, problem in by_tree.items()}
     for line in edits.added.keys() - {int(r.place.split()[-1]) for r in reports if own}:
         problems.setdefault(f"row {line}", "it is no listed tree. Give it a result, or remove it")
-    if not (reports or problems or own):
+    if not (reports or problems or sheet.is_view):
         doubt = f" The meaning of {sheet.unread[0]!r:.60} is not certain." if sheet.unread else ""
         raise WiltwatchError(
             f"No row of {path} has a result.{doubt} Fill in found, not found, sampled, felled, "
@@ -96,7 +101,7 @@ def plan_sheet(
             "To take a tree off the list, write rejected under `review`."
         )
     planned = replace(planned, events=reviews + planned.events)
-    return ImportPlan(planned, reports, len(rows) - len(reports), notes)
+    return ImportPlan(planned, reports[:with_result], len(rows) - with_result, notes)
 
 
 def plan_layer(survey: Survey) -> ImportPlan:

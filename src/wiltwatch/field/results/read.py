@@ -37,6 +37,7 @@ _HEADINGS = {
     "note": "notes?|comments?|remarks?|备注|说明",
     "class": "class|类别|类型",
     "pack": "pack|任务包",
+    "review": "review",
     "done": "done|completed?|finished|(是否)?已?完成",
 }
 _RESULTS = {*WORDS, *_TICKS}

@@ -51,6 +51,11 @@ def to_events(
             f"tree {said[0]} has another result, and {said[1].date!r:.30} does not say which came "
             "first. Write the date as 2027-03-14"
         )
+    for said in history.excerpts(() if packs else sheet - repeated):
+        placed.problems[rows[said]] = (
+            f"tree {said[0]} was {said[1].state} in an earlier sheet, and has had another result "
+            "since. Add the date if this is a new test, or else remove the row"
+        )
     stored = history.needs_no_record(repeated, sheet, origin)
     classes, crown = class_words(survey, known), _usual_crown(known)
     crews_own = dict(zip(known.ids[known.extra].tolist(), np.flatnonzero(known.extra), strict=True))

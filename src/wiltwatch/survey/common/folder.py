@@ -130,6 +130,8 @@ def _refuse_work(survey: Survey, check_views: bool) -> None:
         lost = "reviews or field results"
     elif own := survey.own_layers():
         lost = f"layers or columns that were added in a GIS ({name_some(own)})"
+    elif survey.has_edited_areas():
+        lost = "areas that were edited in a GIS"
     elif check_views:
         refuse_edits(survey)
         for path in table_paths(survey):

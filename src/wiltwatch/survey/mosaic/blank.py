@@ -17,6 +17,7 @@ from wiltwatch.imagery.io.jpeg import to_jpeg
 from wiltwatch.imagery.mosaic.reader import MAX_SHRINK, VIEW, Mosaic, open_mosaic
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import OVERVIEW, SURVEY_FILE, Picture, Plants
+from wiltwatch.survey.common.folder import check_output
 from wiltwatch.survey.common.imagery_links import origin_settings
 from wiltwatch.survey.common.thumbnails import OVERVIEW_SIDE
 
@@ -32,6 +33,7 @@ def create_blank_survey(
     progress: Progress,
 ) -> None:
     """Write survey.gpkg in `folder`, with the imagery's coverage and overview."""
+    check_output(folder, overwrite=False)
     with open_mosaic(paths, None, bands, crs, wanted=VIEW) as mosaic:
         resolution = mosaic.resolution
         shrink = min(math.ceil(max(mosaic.width, mosaic.height) / OVERVIEW_SIDE), MAX_SHRINK // 2)
