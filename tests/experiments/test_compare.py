@@ -135,6 +135,9 @@ def test_thresholds_come_from_val_and_names_stay_text(forests, tmp_path):
     ]
     with pytest.raises(WiltwatchError, match=r"test\.json has no detection in any val"):
         compare_models(forests, out, predictions=files[:1])
+    (out / "test/table.csv").write_text("mine")
+    with pytest.raises(WiltwatchError, match=r"table\.csv would be replaced"):
+        compare_models(forests, out, predictions=files, split="test")
 
 
 def test_finished_models_are_compared_without_torch(forests, tmp_path, monkeypatch):
