@@ -82,6 +82,14 @@ def test_any_positive_makes_a_tree_diseased_and_untested_ones_are_unlabelled(
     assert verdicts(tmp_path / "o") == EXPECTED | {-50: 0}
 
 
+def test_the_command_takes_the_target_that_it_asks_for(orchard, tmp_path):
+    (results := tmp_path / "r.csv").write_text("tree,Target,Ct\n1,CLas,39\n1,CTV,22\n")
+    words = ["cut", orchard / "orchard.tif", "--labels", orchard / "crowns.gpkg", "--ct", 36]
+    words += ["--results", results, "--target", "oak", "-o", tmp_path / "o"]
+    with pytest.raises(WiltwatchError, match="has results for CLas, CTV"):
+        CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
 def cut(orchard, results, output, **options):
     return cut_dataset(
         [orchard / "orchard.tif"], orchard / "crowns.gpkg", output,

@@ -181,6 +181,15 @@ def test_every_reader_of_positions_takes_an_encoding(tmp_path):
     assert crown_options(crowns, "EPSG:32650", ground(0, 0, 500, 500)).given.names[0] == "сосна"
 
 
+def test_control_points_in_full_width_digits_or_without_a_column(tmp_path):
+    text = "name,x,y,crs,photo,column,row\nA,５１２０００．５,3380000,4547,a.jpg,1,2\n"
+    (path := tmp_path / "a.csv").write_text(text, "utf-8")
+    assert read_marks(path)[0].place == (512000.5, 3380000)
+    path.write_text(text.replace(",row", ""), "utf-8")
+    with pytest.raises(WiltwatchError, match="lacks a heading"):
+        read_marks(path)
+
+
 def test_labels_are_read_like_any_sheet(tmp_path):
     text = "样地7\n类别,位置,\n,经度,纬度\n枯死,东经118°07′16.67″,北纬30°04′41.5″\n"
     (path := tmp_path / "a.csv").write_text(text, "gbk")

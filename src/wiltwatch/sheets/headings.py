@@ -31,7 +31,7 @@ _ANGLE_PARTS = {
     "″": '秒|′′|"|s|sec|seconds?',
 }
 _NUMBER = re.compile(r"(?:[t#+-]|[东西]经|[南北]纬)?\s*\d")
-_UNIT = re.compile(r"[(\[]?(deg|degrees|°|度|m|米|[nsew]|)[)\]]?")
+_UNIT = re.compile(r"[(\[]?(deg|degrees|°|度|m|米|[nsew-]|)[)\]]?")
 
 RoleOf = Callable[[str], str | None]
 

@@ -200,6 +200,8 @@ def _choose_layers(path: Path, wanted: str | None) -> list[str]:
 
 
 def _require_shapes(path: Path, readable: Path) -> None:
+    if not readable.stat().st_size:
+        raise WiltwatchError(f"{path} is empty. Save it again.")
     info = pyogrio.read_info(readable, encoding="utf-8")
     if not info["geometry_type"]:
         raise WiltwatchError(

@@ -13,7 +13,7 @@ from rasterio.errors import CRSError
 from wiltwatch.core.tables import WORKBOOKS, Table, read_lines, read_tables
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import WGS84, parse_crs
-from wiltwatch.sheets.cells import Unreadable, read_coordinate
+from wiltwatch.sheets.cells import Unreadable, plain, read_coordinate
 from wiltwatch.sheets.headings import DEGREES, GRID, Header, find_header, role_of
 
 MAX_MEGABYTES = 5
@@ -84,6 +84,8 @@ def _list(path: Path, encoding: str | None) -> list[tuple[int, dict[str, str]]]:
     rows = []
     numbered = enumerate(map(str.strip, read_lines(path, encoding)), 1)
     lines = [(number, line) for number, line in numbered if line and not line.startswith("#")]
+    if lines and role_of(re.split("[,;\t]", lines[0][1])[0], _HEADINGS):
+        raise WiltwatchError(f"{path} lacks a heading, or has no rows below them. {_FORMS}")
     if lines:
         _crs(lines[0][1], path)
     for number, line in lines[1:]:
@@ -118,7 +120,7 @@ def _sheet(path: Path, table: Table) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _number(cells: dict[str, str], role: str, source: str, angle: bool = False) -> float:
     """Read a plain number. An `angle` may also have minutes, seconds and a hemisphere."""
-    text = cells.get(role, "")
+    text = plain(cells.get(role, ""))
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         raise WiltwatchError(f"{source}: {text} can be read two ways. Write it without a comma.")
     with suppress(ValueError):
