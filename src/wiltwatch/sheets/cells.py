@@ -7,8 +7,6 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 
-import dateutil.parser
-
 from wiltwatch.sheets.vocabulary import WAYPOINT_PREFIX
 
 _NOTHING = {"", "-", "--", "—", "–", "/", "n/a", "#n/a", "na", "nan", "null", "none", "☐"}
@@ -102,6 +100,8 @@ def read_date(text: str) -> str | None:
 @lru_cache(4096)
 def possible_days(text: str) -> frozenset[date]:
     """Return one day for a clear date, two for one such as 03/04/2027, and none for other text."""
+    import dateutil.parser  # every survey imports this module, and few read a date
+
     word = re.sub("[年月]", "-", _CHINESE_TIME.sub("", plain(text[:60])))
     word = word.replace("日", " ").rstrip("号- ")
     with suppress(ValueError, ArithmeticError):

@@ -1,5 +1,6 @@
 """Write report.html: one file that needs no network, and no script to be read."""
 
+import os
 import re
 from base64 import b64encode
 from functools import cache, partial
@@ -8,6 +9,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
+from wiltwatch import __version__
 from wiltwatch.sheets.vocabulary import crs_in_chinese
 from wiltwatch.store.survey import Survey
 from wiltwatch.web.report.contents import Report
@@ -24,6 +26,7 @@ def render_report(survey: Survey, name: str) -> str:
 def _templates(unit: str) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -40,6 +43,17 @@ def _templates(unit: str) -> jinja2.Environment:
         "crs_name": _crs_name,
     }
     return templates
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Return a cache beside Python's own, since compiling takes a sixth of a small survey's time.
+
+    Jinja caches what a filter makes of a literal, so templates pass literals to `say` alone.
+    """
+    folder = Path(__file__).with_name("__pycache__")
+    if not os.access(folder, os.W_OK):
+        return None
+    return jinja2.FileSystemBytecodeCache(str(folder), f"{__version__}-%s.jinja")
 
 
 def _say(unit: str, phrase: str, /, **values: object) -> Markup:
