@@ -1,0 +1,1 @@
+"""The data and the recipes that the bundled models are trained with."""
