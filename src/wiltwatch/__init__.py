@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from wiltwatch.api.dataset import cut_survey as cut_survey
     from wiltwatch.api.dataset import split_dataset as split_dataset
     from wiltwatch.api.demo import run_demo as run_demo
-    from wiltwatch.api.evaluate import evaluate_model as evaluate_model
+    from wiltwatch.api.evaluate.model import evaluate_model as evaluate_model
+    from wiltwatch.api.evaluate.survey import evaluate_survey as evaluate_survey
     from wiltwatch.api.export import PackSummary as PackSummary
     from wiltwatch.api.export import export_survey as export_survey
     from wiltwatch.api.flight.check import FlightCheck as FlightCheck
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from wiltwatch.field.area_file import AreaFile as AreaFile
     from wiltwatch.field.crown_file import CrownSettings as CrownSettings
     from wiltwatch.field.lab.settings import LabResults as LabResults
+    from wiltwatch.field.sampling.truth import SurveyScores as SurveyScores
     from wiltwatch.flight.check.rules import FlightRules as FlightRules
     from wiltwatch.inference.card import Card as Card
     from wiltwatch.inference.card import Model as Model
@@ -123,6 +125,7 @@ _HOMES = {
     "SplitReport": "api.dataset",
     "Survey": "store.survey",
     "SurveyChanges": "api.changes",
+    "SurveyScores": "field.sampling.truth",
     "SurveySummary": "api._steps.new_survey",
     "SynthesisReport": "api.synthesize",
     "TrackSummary": "api.flight.track",
@@ -144,7 +147,8 @@ _HOMES = {
     "cut_dataset": "api.dataset",
     "cut_survey": "api.dataset",
     "dataset_separability": "api.separability",
-    "evaluate_model": "api.evaluate",
+    "evaluate_model": "api.evaluate.model",
+    "evaluate_survey": "api.evaluate.survey",
     "export_survey": "api.export",
     "import_results": "api.results",
     "list_models": "api.models",

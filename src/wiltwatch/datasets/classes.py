@@ -100,8 +100,8 @@ def with_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
         raise WiltwatchError(
             f"{dataset.root} has {dataset.kind.units} of "
             f"{', '.join(map(repr, missing))}, but the model's classes "
-            f"are {', '.join(map(repr, names))}. Rename the classes in the data set, or train a "
-            "model on it."
+            f"are {', '.join(map(repr, names))}. To score it, say which are the same with "
+            f"`evaluate --class {missing[0]}={names[0]}`. Or train a model on it."
         )
     splits = {
         split: [replace(sample, labels=new[sample.labels]) for sample in samples]

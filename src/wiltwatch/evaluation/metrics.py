@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from wiltwatch.datasets.records import Sample
-from wiltwatch.geo.boxes import Detections, iou, match
+from wiltwatch.errors import WiltwatchError
+from wiltwatch.geo.boxes import Detections, iou, match, match_centres
 
 IOU_LEVELS = np.linspace(0.5, 0.95, 10)
 MAX_BOXES = 300
@@ -26,7 +27,9 @@ class Scores:
     recall: float
     f1: float
     ap50: float
-    ap50_95: float
+    """The AP at IoU 0.5, or by centre if that is how boxes were matched."""
+    ap50_95: float | None
+    """None if boxes were matched by centre."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +40,22 @@ class Matches:
     labels: np.ndarray
     pictures: np.ndarray
     hits: np.ndarray
-    """(detections, IoU levels)."""
+    """(detections, IoU levels), or one column if boxes were matched by centre."""
     counted: np.ndarray
     """Whether it is among its picture's `MAX_BOXES`."""
     truths: np.ndarray
     """(pictures, classes): how many true boxes."""
 
     @classmethod
-    def of(cls, found: Sequence[Detections], samples: Sequence[Sample], classes: int) -> Self:
-        """Match each picture's detections to its boxes, as COCO's scorer does."""
+    def of(
+        cls,
+        found: Sequence[Detections],
+        samples: Sequence[Sample],
+        classes: int,
+        by_centre: bool = False,
+        most: int = MAX_BOXES,
+    ) -> Self:
+        """Match each picture's detections to its boxes, by centre or as COCO's scorer does."""
         joined = Detections.join(found)
         pictures = np.repeat(np.arange(len(found)), [len(part) for part in found])
         order = np.argsort(-joined.scores, kind="stable")
@@ -57,12 +67,15 @@ class Matches:
         pitch = 2 * max(np.abs(joined.boxes).max(initial=1), true_boxes.max(initial=1)) + 1
         guesses = joined.boxes + np.ceil(pitch) * np.column_stack([pictures, joined.labels] * 2)
         true_boxes += np.ceil(pitch) * np.column_stack([true_pictures, true_labels] * 2)
-        hits = np.column_stack([match(guesses, true_boxes, level) >= 0 for level in IOU_LEVELS])
+        if by_centre:
+            hits = match_centres(guesses, true_boxes)[:, None] >= 0
+        else:
+            hits = np.column_stack([match(guesses, true_boxes, at) >= 0 for at in IOU_LEVELS])
         group = pictures * classes + joined.labels
         by_group = np.argsort(group, kind="stable")
         counted = np.empty(len(group), bool)
         first = np.searchsorted(group[by_group], group[by_group])
-        counted[by_group] = np.arange(len(group)) - first < MAX_BOXES
+        counted[by_group] = np.arange(len(group)) - first < most
         truths = np.array([np.bincount(sample.labels, minlength=classes) for sample in samples])
         return cls(joined.scores, joined.labels, pictures, hits, counted, truths)
 
@@ -92,9 +105,9 @@ class Matches:
     def class_scores(self, label: int, threshold: float) -> Scores:
         """Score one class."""
         precision, recall = self.rates(label, np.array([threshold]))
-        ap = [self.precision_by_recall(label, level).mean() for level in range(len(IOU_LEVELS))]
+        ap = [self.precision_by_recall(label, level).mean() for level in range(self.hits.shape[1])]
         shares = (precision[0], recall[0], f_score(precision, recall)[0], ap[0], np.mean(ap))
-        return Scores(int(self.truths[:, label].sum()), *map(float, shares))
+        return self._scores(self.truths[:, label].sum(), np.array(shares))
 
     def weighted_ap50(self, weights: np.ndarray | None = None) -> float:
         """Return AP50 with each picture repeated so many times; NaN if that leaves no box."""
@@ -105,7 +118,12 @@ class Matches:
     def mean_scores(self, threshold: float) -> Scores:
         """Average the scores of the classes that are present."""
         rows = [list(vars(self.class_scores(c, threshold)).values())[1:] for c in self.present()]
-        return Scores(int(self.truths.sum()), *np.mean(rows, axis=0).tolist())
+        return self._scores(self.truths.sum(), np.array(rows, float).mean(axis=0))
+
+    def _scores(self, boxes: int, shares: np.ndarray) -> Scores:
+        precision, recall, f1, ap50, ap50_95 = shares.tolist()
+        by_iou = self.hits.shape[1] > 1
+        return Scores(int(boxes), precision, recall, f1, ap50, ap50_95 if by_iou else None)
 
     def best_threshold(self) -> float:
         """Return the score threshold with the best F-beta, smoothed so that no fluke decides."""
@@ -115,6 +133,13 @@ class Matches:
         )
         best = THRESHOLDS[smooth >= smooth.max() - 1e-9]
         return float(best[len(best) // 2])  # on an easy split many tie, and the middle is safest
+
+
+def is_by_centre(match: str) -> bool:
+    """Tell whether a user asks to match boxes by centre, and not by IoU."""
+    if match.casefold() not in ("iou", "centre", "center"):
+        raise WiltwatchError(f"There is no way to match called {match!r}. Use iou or centre.")
+    return match.casefold() != "iou"
 
 
 def f_score(precision: np.ndarray, recall: np.ndarray, beta: float = 1) -> np.ndarray:
@@ -135,9 +160,13 @@ class Mistake:
 
 
 def confusions(
-    found: Sequence[Detections], samples: Sequence[Sample], classes: int, threshold: float
+    found: Sequence[Detections],
+    samples: Sequence[Sample],
+    classes: int,
+    threshold: float,
+    by_centre: bool = False,
 ) -> tuple[np.ndarray, list[Mistake], list[Mistake]]:
-    """Match boxes whatever their class, at IoU 0.5.
+    """Match boxes whatever their class, at IoU 0.5 or by centre.
 
     Returns counts by true (row) and found (column) class with background last, the misses with the
     least noticed first, and the false alarms with the most confident first.
@@ -146,7 +175,10 @@ def confusions(
     misses, alarms = [], []
     for candidates, sample in zip(found, samples, strict=True):
         kept = candidates[candidates.scores >= threshold]
-        partner = match(kept.boxes, sample.boxes, IOU_LEVELS[0])
+        if by_centre:
+            partner = match_centres(kept.boxes, sample.boxes)
+        else:
+            partner = match(kept.boxes, sample.boxes, IOU_LEVELS[0])
         np.add.at(counts, (np.append(sample.labels, classes)[partner], kept.labels), 1)
         for i in np.flatnonzero(partner < 0):
             alarms.append(Mistake(sample, kept, kept.boxes[i], float(kept.scores[i])))

@@ -23,29 +23,29 @@ if TYPE_CHECKING:
 
 _ROWS, _COLUMNS = 4, 6
 _MASK_PANELS = 6
+_RULES = {"iou": "at IoU 0.5", "centre": "by centre"}
 
 
 def write_plots(evaluation: "Evaluation", folder: Path) -> None:
     """Draw a detector's curves, confusion matrix, misses and false alarms."""
     _curves(evaluation, folder)
     names = [*evaluation.classes, "background"]
-    write_confusion(
-        evaluation.report.confusion, names, "Boxes matched at IoU 0.5", folder / "confusion.png"
-    )
+    title = f"Boxes matched {_RULES[evaluation.report.match]}"
+    write_confusion(evaluation.report.confusion, names, title, folder / "confusion.png")
     _mistakes(evaluation.misses, "Misses, the least noticed first", folder / "misses.jpg")
     _mistakes(evaluation.alarms, "False alarms, the surest first", folder / "false-alarms.jpg")
 
 
 def _curves(evaluation: "Evaluation", folder: Path) -> None:
     matches, report = evaluation.matches, evaluation.report
-    labels = matches.present()
+    labels, rule = matches.present(), _RULES[report.match]
     with chart(folder / "pr-curve.png", 6, 5) as figure:
         axes = figure.add_subplot(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
         lines = [
             axes.plot(np.linspace(0, 1, 101), matches.precision_by_recall(c))[0] for c in labels
         ]
-        axes.legend(lines, [f"{name}, AP50 {s.ap50:.1%}" for name, s in report.classes.items()])
-        axes.set_title(f"Precision and recall at IoU 0.5, {report.split} split")
+        axes.legend(lines, [f"{name}, AP {s.ap50:.1%}" for name, s in report.classes.items()])
+        axes.set_title(f"Precision and recall {rule}, {report.split} split")
         axes.grid(alpha=0.3)
     with chart(folder / "f1-curve.png", 6, 5) as figure:
         axes = figure.add_subplot(
@@ -54,7 +54,7 @@ def _curves(evaluation: "Evaluation", folder: Path) -> None:
         lines = [axes.plot(THRESHOLDS, f_score(*matches.rates(c, THRESHOLDS)))[0] for c in labels]
         lines.append(axes.axvline(report.threshold, color="grey", linestyle="--"))
         axes.legend(lines, [*report.classes, f"threshold {report.threshold:g}"])
-        axes.set_title(f"F1 at IoU 0.5, {report.split} split")
+        axes.set_title(f"F1 {rule}, {report.split} split")
         axes.grid(alpha=0.3)
 
 

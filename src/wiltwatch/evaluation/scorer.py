@@ -1,12 +1,13 @@
 """What scoring asks of boxes, masks and chips alike."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from wiltwatch.core.progress import Progress
 from wiltwatch.datasets.records import Dataset
+from wiltwatch.evaluation.class_map import ClassMap
 from wiltwatch.evaluation.trials import Scored
 from wiltwatch.inference.card import Model
 
@@ -19,6 +20,9 @@ class Scorer(ABC):
     dataset: Dataset
     resolution: float | None
     progress: Progress
+    by_centre: bool = False
+    rename: ClassMap = field(default_factory=ClassMap)
+    """How a detector's boxes are matched, and how its classes are renamed."""
 
     @abstractmethod
     def report(self, split: str, threshold: float | None, pictures: Path | None) -> Any:

@@ -7,16 +7,13 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from wiltwatch.datasets.cut.crowns import MAX_CROWN_METRES, diameter
+from wiltwatch.datasets.cut.crowns import diameter
 from wiltwatch.datasets.formats.labels import number
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.vectors.files import Features
+from wiltwatch.field.tree_file import read_tree_file
 from wiltwatch.inference.masks import DISEASED_SHARE
 from wiltwatch.sheets.headings import role_of
-from wiltwatch.sheets.places import read_places
 from wiltwatch.survey.mosaic.masks.verdicts import CrownOptions, GivenCrowns
-
-MAX_CROWNS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -68,23 +65,15 @@ def crown_options(
 def _read(
     path: Path, said: CrownSettings, width_field: str | None, crs: str, ground: shapely.Geometry
 ) -> GivenCrowns:
-    features = read_places(
+    features, shapes, rows = read_tree_file(
         path,
         crs,
+        ground,
         layer=said.layer,
         source_crs=said.crs,
         encoding=said.encoding,
-        limit=MAX_CROWNS,
         crs_option="--crowns-crs",
     )
-    shapes, rows = _shapes(features)
-    shapely.prepare(ground)
-    if not shapely.intersects(ground, shapes).any():
-        raise WiltwatchError(
-            f"No tree in {path} is on the imagery: the nearest is "
-            f"{shapely.distance(ground, shapes).min() / 1000:,.1f} km away. Check that it is the "
-            "right file and that x and y are not swapped, or name its CRS with --crowns-crs."
-        )
     usual = [f for role in ("id", "name") for f in features.fields if role_of(f) == role]
     named_by = said.id_field or next((f for f in usual if any(features.texts(f))), None)
     names = features.texts(named_by) if named_by else list(map(str, features.ids.tolist()))
@@ -94,27 +83,3 @@ def _read(
         for at in np.flatnonzero(shapely.get_dimensions(shapes) == 0):
             widths[at] = diameter(texts[rows[at]], f"{path}, feature {features.ids[rows[at]]}")
     return GivenCrowns(shapes, widths, np.array(names, object)[rows], named_by)
-
-
-def _shapes(features: Features) -> tuple[np.ndarray, np.ndarray]:
-    """Return points and valid polygons, and the row that each is from."""
-    shapes = features.geometries.copy()
-    closed = (shapely.get_num_points(shapes) > 3) & shapely.is_closed(shapes)
-    shapes[closed] = [shapely.Polygon(line.coords) for line in shapes[closed]]
-    flat = shapely.get_dimensions(shapes) == 2
-    shapes[flat] = shapely.make_valid(shapes[flat], method="structure", keep_collapsed=False)
-    spots = (shapely.get_dimensions(shapes) == 0) & ~shapely.is_empty(shapes)
-    bounds = shapely.bounds(shapes)
-    wide = flat & ((bounds[:, 2:] - bounds[:, :2]).max(axis=1) > MAX_CROWN_METRES)
-    for bad, fault in (
-        (~spots & ~(shapely.area(shapes) > 0), "is neither a point nor a polygon"),
-        (wide, f"is over {MAX_CROWN_METRES} m wide"),
-    ):
-        if bad.any():
-            raise WiltwatchError(
-                f"{features.file}: feature {features.ids[bad.argmax()]} {fault}. Give each tree "
-                "one position or outline; compartments go with --areas."
-            )
-    points, owners = shapely.get_parts(shapes[spots], return_index=True)
-    rows = np.concatenate([np.flatnonzero(flat), np.flatnonzero(spots)[owners]])
-    return np.concatenate([shapes[flat], points]), rows

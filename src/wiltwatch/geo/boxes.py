@@ -68,6 +68,11 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)
 
 
+def share_inside(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return how much of the smaller of two boxes is inside the other. They broadcast."""
+    return shared_area(a, b) / np.maximum(np.minimum(areas(a), areas(b)), 1e-12)
+
+
 def touching_pairs(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return indices i < j of every two boxes that intersect, without trying all pairs.
 
@@ -103,13 +108,31 @@ def match(a: np.ndarray, b: np.ndarray, min_iou: float) -> np.ndarray:
 
     Returns, for each of `a`, an index into `b` or -1.
     """
-    first, second = touching_pairs(np.concatenate([a, b]))
-    across = (first < len(a)) & (second >= len(a))
-    first, second = first[across], second[across] - len(a)
+    first, second = _pairs_across(a, b)
     overlap = iou(a[first], b[second])
     order = np.lexsort((-overlap, first))
     order = order[overlap[order] >= min_iou]
     return first_come(first[order], second[order], len(a))
+
+
+def match_centres(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Pair boxes one to one: each of `a` in turn takes the nearest free box that holds its centre.
+
+    Returns, for each of `a`, an index into `b` or -1.
+    """
+    first, second = _pairs_across(a, b)
+    middles = centres(a[first])
+    inside = ((middles >= b[second, :2]) & (middles <= b[second, 2:])).all(axis=1)
+    order = np.lexsort((np.linalg.norm(middles - centres(b[second]), axis=1), first))
+    order = order[inside[order]]
+    return first_come(first[order], second[order], len(a))
+
+
+def _pairs_across(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices of every box of `a` and box of `b` that intersect."""
+    first, second = touching_pairs(np.concatenate([a, b]))
+    across = (first < len(a)) & (second >= len(a))
+    return first[across], second[across] - len(a)
 
 
 def first_come(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:

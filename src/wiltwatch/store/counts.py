@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from wiltwatch.store.records import STAGES, Trees
+from wiltwatch.core.stages import STAGES
+from wiltwatch.store.records import Trees
 
 HECTARE = 10_000
 

@@ -22,8 +22,6 @@ STATUSES = ("to visit", "felled", "not found", "gone", "rejected", "look-alike",
 """What a tree's states add up to. `store/trees.py` has the rules."""
 NOT_SEARCHED = ("not flown", "not judged")
 """The change states of a tree on ground that the latest flight did not search."""
-STAGES = ("fading", "red", "grey")
-"""The stages of a discoloured crown, from first to last."""
 INHERITED = 0
 """The batch of the events that a comparison of two surveys starts with. It cannot be undone."""
 

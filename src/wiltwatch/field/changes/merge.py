@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import shapely
 
+from wiltwatch.core.stages import STAGES
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.areas import imaged_area
 from wiltwatch.field.changes.align import Alignment
@@ -21,7 +22,7 @@ from wiltwatch.field.changes.patches import grew
 from wiltwatch.field.changes.stages import advanced, class_ranks
 from wiltwatch.geo.crs import WGS84
 from wiltwatch.geo.vectors.reproject import reproject_shapes
-from wiltwatch.store.records import INHERITED, STAGES, STATES, Event, Plants, Trees
+from wiltwatch.store.records import INHERITED, STATES, Event, Plants, Trees
 from wiltwatch.store.results import SEEN_IN_IMAGERY, date_of, from_imagery
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.trees import standing

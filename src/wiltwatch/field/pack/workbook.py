@@ -8,12 +8,13 @@ from typing import Any
 
 import xlsxwriter
 
+from wiltwatch.core.stages import STAGES
 from wiltwatch.field.areas import AreaCount
 from wiltwatch.field.pack.sheet_rows import fill_workbook
 from wiltwatch.field.pack.stops import PackCrs, Stop, stop_columns
 from wiltwatch.field.pack.zones import Zones
 from wiltwatch.sheets.vocabulary import CREW_RESULTS, both, say
-from wiltwatch.store.records import STAGES, STATES
+from wiltwatch.store.records import STATES
 
 _TO_FILL = ("result", "lab", "date", "note")
 _EXTRA_ROWS = 200

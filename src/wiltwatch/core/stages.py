@@ -1,0 +1,4 @@
+"""The stages of a discoloured crown."""
+
+STAGES = ("fading", "red", "grey")
+"""From first to last."""
