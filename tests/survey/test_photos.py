@@ -162,8 +162,7 @@ def test_photos_are_told_from_mosaics(photos, tmp_path):
 
 
 def test_refusals_leave_nothing_behind(photos, tmp_path):
-    model = load_model()
-    masks = replace(model, card=msgspec.structs.replace(model.card, task="segment", strides=()))
+    model, masks = load_model(), load_model("ground")
     with pytest.raises(WiltwatchError, match="flight mosaic"):
         survey_photos([photos], tmp_path / "out", model=masks)
     with pytest.raises(WiltwatchError, match=r"torn\.JPG is unreadable"):
@@ -190,7 +189,9 @@ def test_a_detector_of_other_bands_reads_raw_captures(shared_data, photos, tmp_p
             white=white,
             ranges=dict.fromkeys(bands, (0, white)),
         )
-        card = msgspec.structs.replace(model.card, bands=bands, spectra=spectra)
+        card = msgspec.structs.replace(
+            model.card, bands=bands, spectra=spectra, crowns=False, checks_ground=False
+        )
         return replace(model, card=card)
 
     summary = survey_photos(

@@ -30,7 +30,7 @@ TRUE_PLACES = centres(BOXES) * (0.1, -0.1) + (WEST, NORTH)
 
 
 def detect(mosaic, folder, tiling):
-    model = load_model()
+    model = load_model().on_all_ground()
     plan = BoxPlan(model.card, 0.5, tiling or Tiling.fit(model.card, mosaic.width, mosaic.height))
     return orthomosaic.run_plan(mosaic, model, plan, Spool(folder))
 
@@ -202,7 +202,7 @@ def test_predict_gives_boxes_in_the_pictures_own_pixels(tmp_path, tiles):
     true = np.vstack([BOXES + np.array([896 * i, 0] * 2) for i in range(tiles)])
     assert sorted(match(np.array([row[3:] for row in rows]), true, 0.4)) == list(range(len(true)))
     lines = (tmp_path / "boxes.csv").read_text().splitlines()
-    assert (lines[0], len(lines)) == ("image,class,score,xmin,ymin,xmax,ymax", len(true) + 1)
+    assert (lines[0], len(lines)) == ("image,class,score,xmin,ymin,xmax,ymax,stage", len(true) + 1)
     with pytest.raises(WiltwatchError, match="--overwrite"):
         predict_images(tmp_path, tmp_path / "boxes.csv")
 

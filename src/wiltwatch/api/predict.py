@@ -1,5 +1,6 @@
 """Run a model on plain pictures."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,9 +17,11 @@ from wiltwatch.core.manifest import remember_files, require_unchanged
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.sources import Imagery
 from wiltwatch.core.tables import write_csv
+from wiltwatch.core.text import name_some
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import find_pictures
 from wiltwatch.inference.card import Model, load_model
+from wiltwatch.inference.crowns.ground import SMALLEST_SHARE
 from wiltwatch.inference.result import READABLE_SIDE, PictureResult
 
 COLUMNS = ("image", "class", "score", "xmin", "ymin", "xmax", "ymax")
@@ -43,6 +46,7 @@ def predict_images(
     model: Model | str | Path | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
+    all_ground: bool = False,
     bands: Sequence[str] | None = None,
     draw: str | Path | None = None,
     overwrite: bool = False,
@@ -59,12 +63,14 @@ def predict_images(
         threshold: The least score to report; by default the model's own.
         resolution: The pictures' metres a pixel; by default that of each one's georeference or
             camera tags, or else that of the model's training pictures.
+        all_ground: Also search ground that the model cannot judge, such as autumn forest.
         bands: A name for each band of the pictures, if their own names are missing or wrong.
         draw: A new folder in which to save each picture with its boxes drawn.
         overwrite: Replace `output` if it exists, and earlier drawings in `draw`.
         progress: Told of each picture.
     """
     chosen, inputs = load_model(model), as_paths(images)
+    chosen = chosen.on_all_ground() if all_ground else chosen
     threshold = chosen.predictor.threshold(threshold)
     chosen.check_scale(resolution)
     paths = list_pictures(inputs)
@@ -74,7 +80,14 @@ def predict_images(
     if draw:
         require_unchanged(Path(draw), drawings)
 
+    stages: dict[int, list[str]] = {}
+    unjudged: list[str] = []
+
     def keep(index: int, found: PictureResult) -> list[Prediction]:
+        if found.unjudged_share() >= SMALLEST_SHARE:
+            unjudged.append(paths[index].name)
+            found = found.without_boxes()
+        stages[index] = found.stages.tolist()
         if folder:
             drawing = found.draw(READABLE_SIDE if chosen.card.chip else 0)
             drawing.save(folder / drawings[index], quality=90)
@@ -89,11 +102,26 @@ def predict_images(
         every = chosen.predictor.predict_files(paths, keep, threshold, resolution, bands, progress)
         rows = [row for own in every for row in own]
         if output is not None:
-            with staged_file(Path(output)) as staged:
-                write_csv(staged, COLUMNS, ((str(row.image), *row[1:]) for row in rows))
+            in_order = [stage for index in sorted(stages) for stage in stages[index]]
+            _write_boxes(Path(output), rows, in_order if chosen.card.crowns else None)
     if draw:
         remember_files(Path(draw), drawings)
+    if unjudged:
+        logging.getLogger("wiltwatch").warning(
+            "Not judged: %s. The model cannot tell a dead tree from a living one in autumn, "
+            "leafless or snowy forest, so it gives no box there.",
+            name_some(sorted(unjudged), 5),
+        )
     return rows
+
+
+def _write_boxes(path: Path, rows: list[Prediction], stages: list[str] | None) -> None:
+    header, lines = [*COLUMNS], [[str(row.image), *row[1:]] for row in rows]
+    if stages is not None:
+        header.append("stage")
+        lines = [[*line, stage] for line, stage in zip(lines, stages, strict=True)]
+    with staged_file(path) as staged:
+        write_csv(staged, header, lines)
 
 
 def _drawing_names(

@@ -46,6 +46,7 @@ def run_survey(
     areas: "AreaFile | str | Path | None" = None,
     threshold: float | None = None,
     model_resolution: float | None = None,
+    all_ground: bool = False,
     bands: Sequence[str] | None = None,
     crs: str | None = None,
     targets: Sequence[str] | None = None,
@@ -72,6 +73,7 @@ def run_survey(
         areas: Compartments or plots to count the trees by. They are checked before the slow work.
         threshold: The least score of a listed tree; by default the model's own.
         model_resolution: Metres a pixel of the training pictures, in place of the card's value.
+        all_ground: Also search ground that the model cannot judge, such as autumn forest.
         bands: A name for each band of the rasters, if their own names are missing or wrong.
         crs: The coordinate system of rasters that have none.
         targets: The classes to list, in place of those that the model's card lists.
@@ -88,6 +90,7 @@ def run_survey(
     """
     paths, folder = as_paths(imagery), Path(output)
     chosen = load_model(model).with_targets(targets) if targets else load_model(model)
+    chosen = chosen.on_all_ground() if all_ground else chosen
     notes = [] if targets else _notes_on_classes(chosen)
     card, heights = chosen.card, path_of(terrain) if terrain else None
     threshold = card.threshold_or_own(threshold)

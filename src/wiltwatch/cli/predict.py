@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wiltwatch.cli.shared import (
+    AllGround,
     BandNames,
     JsonFlag,
     ModelOption,
@@ -25,6 +26,7 @@ def predict(
     model: ModelOption = None,
     threshold: Threshold = None,
     resolution: PictureResolution = None,
+    all_ground: AllGround = False,
     bands: BandNames = None,
     draw: Annotated[
         Path | None, Option(metavar="DIR", help="A new folder for the pictures with their boxes.")
@@ -51,6 +53,7 @@ def predict(
             model=model,
             threshold=threshold,
             resolution=resolution,
+            all_ground=all_ground,
             bands=names(bands) or None,
             draw=draw,
             overwrite=overwrite,

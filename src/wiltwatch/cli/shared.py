@@ -33,6 +33,12 @@ Threshold = Annotated[
 PictureResolution = Annotated[
     float | None, typer.Option(metavar="METRES", help="The ground size of the pictures' pixels.")
 ]
+AllGround = Annotated[
+    bool,
+    typer.Option(
+        "--all-ground", help="Also search ground that the model cannot judge, as autumn forest."
+    ),
+]
 BandNames = Annotated[
     str | None, typer.Option(metavar="NAMES", help="Name every band, as in blue,green,red,nir.")
 ]

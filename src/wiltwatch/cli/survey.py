@@ -18,6 +18,7 @@ from wiltwatch.cli.options import (
     takeoff_point,
 )
 from wiltwatch.cli.shared import (
+    AllGround,
     BandNames,
     JsonFlag,
     ModelOption,
@@ -55,6 +56,7 @@ def survey(
             "Give it only if the model's card has none or a wrong one.",
         ),
     ] = None,
+    all_ground: AllGround = False,
     bands: BandNames = None,
     crs: Annotated[
         str | None, Option("--crs", metavar="CRS", help="For imagery with none, as in EPSG:4547.")
@@ -134,6 +136,7 @@ def survey(
             areas=area_file(areas, area_name, areas_layer, areas_crs, areas_encoding),
             threshold=threshold,
             model_resolution=model_resolution,
+            all_ground=all_ground,
             bands=names(bands) or None,
             crs=crs,
             targets=target,
@@ -165,6 +168,12 @@ def print_summary(summary: "SurveySummary", json: bool) -> None:
     )
     for name, count in summary.by_class.items():
         print(f"  {name}: {count:,}")
+    if summary.by_stage:
+        print("  by stage: " + ", ".join(f"{n:,} {stage}" for stage, n in summary.by_stage.items()))
+    for caution in summary.cautions:
+        print(caution)
+    if summary.unjudged_hectares:
+        print("The report maps that ground. To search it even so, add --all-ground.")
     files = {"Report": "report.html", f"List of {unit}": "trees.csv", "For a GIS": "survey.gpkg"}
     if summary.verdicts:
         print("All trees: " + ", ".join(f"{n:,} {name}" for name, n in summary.verdicts.items()))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from wiltwatch.cli.shared import (
+    AllGround,
     JsonFlag,
     ModelOption,
     PictureResolution,
@@ -38,6 +39,7 @@ def watch(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     model: ModelOption = None,
     threshold: Threshold = None,
+    all_ground: AllGround = False,
     resolution: PictureResolution = None,
     video: Annotated[bool, Option("--video", help="Also write an annotated video.")] = False,
     every_frame: Annotated[
@@ -90,6 +92,7 @@ def watch(
             model=model,
             threshold=threshold,
             resolution=resolution,
+            all_ground=all_ground,
             video=video,
             every_frame=every_frame,
             duration=duration,

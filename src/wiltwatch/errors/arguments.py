@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 FLAGS = {
     "--aircraft-yaw": "aircraft_yaw=True",
+    "--all-ground": "all_ground=True",
     "--chips": 'task="classify"',
     "--dry-run": "dry_run=True",
     "--gcj02": "gcj02=True",
@@ -51,6 +52,8 @@ _LAB = ("encoding", "grid", "target", "within")
 BY_FUNCTION = {
     "compare_models": _TRAINING | {"--arch": "Grid.architectures", "--model": "models"},
     "cut_dataset": {f"--{name}": f"LabResults.{name}" for name in _LAB},
+    "evaluate_model": {"--class": "classes"},
+    "evaluate_survey": {"--class": "classes"},
     "run_survey": {"--crown": "CrownSettings.width"},
     "train_model": _TRAINING | {"--device": "TrainSettings.device"},
     "watch_video": {"--height": "Aircraft.height"},

@@ -61,6 +61,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     strides: tuple[Pixels, ...] = ()
     multiple: Pixels
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.25
+    crowns: bool = False
+    checks_ground: bool = False
     scores: dict[str, Any] = {}
     training: dict[str, Any] = {}
     credit: str = ""
@@ -75,6 +77,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError(f"its task is none of {', '.join(KINDS)}")
         if self.kind.per_picture != bool(self.chip) or self.kind.gives_boxes != bool(self.strides):
             raise ValueError("its chip or strides do not suit its task")
+        if (self.crowns or self.checks_ground) and (self.spectra or not self.kind.gives_boxes):
+            raise ValueError("only a detector in true colour can have crowns or checks_ground")
 
     @property
     def kind(self) -> Kind:
@@ -185,6 +189,10 @@ class Model:
         healthy = [name for name in card.healthy if name not in wanted]
         changes = {"look_alikes": others, "healthy": healthy, "threshold": threshold}
         return replace(self, card=msgspec.structs.replace(card, **changes))
+
+    def on_all_ground(self) -> Self:
+        """Return the same model, made to search also the ground that it would not judge."""
+        return replace(self, card=msgspec.structs.replace(self.card, checks_ground=False))
 
     def check_scale(self, resolution: float | None) -> None:
         """Refuse a resolution that is no length, or that the model cannot be adapted to."""

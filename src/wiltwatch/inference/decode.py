@@ -5,12 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from wiltwatch.geo.boxes import Detections, iou, touching_pairs
+from wiltwatch.geo.boxes import Detections, iou, share_inside, touching_pairs
 
 MIN_SCORE = 0.01
 """Cells below this are dropped. All other plants are stored, so the threshold can move."""
 SAME_PLANT_IOU = 0.5
 """Boxes that overlap by more are one plant."""
+SAME_CROWN_INSIDE = 0.5
+"""Two boxes on crowns are also one plant if more of the smaller is inside the larger."""
 
 
 @lru_cache(maxsize=16)
@@ -49,15 +51,18 @@ def merge(found: Detections) -> Detections:
     return plants[suppress(plants)[0]]  # averaging can draw two boxes together
 
 
-def suppress(found: Detections) -> tuple[np.ndarray, np.ndarray]:
-    """Greedy non-maximum suppression across classes.
+def suppress(found: Detections, crowns: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Greedy non-maximum suppression across classes. Boxes on `crowns` cannot be nested.
 
     Returns the indices to keep, best first, and for every box the place of its plant among them.
     """
     order = np.lexsort((*found.boxes.T[:2], -found.scores))
     boxes, count = found.boxes[order], len(order)
     better, worse = touching_pairs(boxes)
-    same = iou(boxes[better], boxes[worse]) > SAME_PLANT_IOU
+    if crowns:
+        same = share_inside(boxes[better], boxes[worse]) > SAME_CROWN_INSIDE
+    else:
+        same = iou(boxes[better], boxes[worse]) > SAME_PLANT_IOU
     better, worse = better[same], worse[same]
     # Only a kept box suppresses another. Repeating that rule settles on the greedy answer.
     kept = np.ones(count, bool)

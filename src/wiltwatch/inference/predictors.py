@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,10 @@ import numpy as np
 
 from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import map_threads
+from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.scaling import imaged_values
 from wiltwatch.inference.card import Model
+from wiltwatch.inference.crowns.ground import picture_refusal
 from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.inference.inputs import AnyPicture, FilePicture, InputPicture, open_picture
 from wiltwatch.inference.masks import label_pixels, suspicion
@@ -25,7 +28,7 @@ from wiltwatch.inference.pictures import (
     network_scale,
     to_inputs,
 )
-from wiltwatch.inference.result import PictureResult
+from wiltwatch.inference.result import NetworkInput, PictureResult
 from wiltwatch.inference.tiling import Size, detect_picture, segment_picture
 
 Kept = TypeVar("Kept")
@@ -100,8 +103,12 @@ class Predictor(ABC):
         if resolution is None and card.resolution and not card.chip:
             resolution = picture.pixel_size()
         scale = network_scale(card, picture.name, picture.size, resolution)
-        answer = self.answer(engine, to_inputs(card, picture, scale), picture.size)
-        return self.result(answer, threshold, picture, resolution)
+        inputs = to_inputs(card, picture, scale)
+        if card.checks_ground and (reason := picture_refusal(picture.name, inputs)):
+            raise WiltwatchError(reason)
+        answer = self.answer(engine, inputs, picture.size)
+        result = self.result(answer, threshold, picture, resolution)
+        return replace(result, seen=NetworkInput(card, inputs))
 
 
 class BoxPredictor(Predictor):

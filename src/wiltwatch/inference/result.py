@@ -2,14 +2,22 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from wiltwatch.core.drawing import class_colour, new_axes
+from wiltwatch.inference.card import Card
+from wiltwatch.inference.crowns.ground import (
+    SMALLEST_PICTURE,
+    count_verdicts,
+    judge_ground,
+    unjudged_share,
+)
+from wiltwatch.inference.crowns.stages import stage_names, stage_numbers
 from wiltwatch.inference.inputs import InputPicture
 
 if TYPE_CHECKING:
@@ -19,6 +27,13 @@ READABLE_SIDE = 300
 """A smaller picture, such as a chip, is enlarged to make room for its labels."""
 _NOTEBOOK_SIDE = 1000
 _MASK_OPACITY = 100
+
+
+class NetworkInput(NamedTuple):
+    """A picture at the scale of the network that a card describes."""
+
+    card: Card
+    pixels: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +51,7 @@ class PictureResult:
         resolution: The metres a pixel that were given or read from the picture's tags, if any.
         probabilities: A chip model's (classes,), or a mask model's (classes, height, width).
         mask: A mask model's (height, width) bytes: 0 for background, 1 for the first class.
+        seen: What the network was shown, which `stages` and `unjudged_share` are computed from.
     """
 
     boxes: np.ndarray
@@ -46,6 +62,27 @@ class PictureResult:
     resolution: float | None = None
     probabilities: np.ndarray | None = None
     mask: np.ndarray | None = None
+    seen: NetworkInput | None = None
+
+    @property
+    def stages(self) -> np.ndarray:
+        """Each crown's stage: fading, red or grey. Empty text if the model tells no stages."""
+        if not (self.seen and self.seen.card.crowns):
+            return np.full(len(self), "", object)
+        scale = np.divide(self.seen.pixels.shape[1::-1], self.picture.size)
+        return stage_names(stage_numbers(self.seen.pixels, self.boxes * np.tile(scale, 2)))
+
+    def unjudged_share(self) -> float:
+        """Return how much of the picture the model cannot judge, such as autumn forest."""
+        if not (self.seen and self.seen.card.checks_ground):
+            return 0.0
+        if min(self.seen.pixels.shape[:2]) < SMALLEST_PICTURE:
+            return 0.0
+        return unjudged_share(count_verdicts(judge_ground(*self.seen)))
+
+    def without_boxes(self) -> Self:
+        """Return the same picture with nothing found."""
+        return replace(self, boxes=self.boxes[:0], scores=self.scores[:0], labels=self.labels[:0])
 
     @property
     def classes(self) -> np.ndarray:

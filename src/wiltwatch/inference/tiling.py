@@ -99,7 +99,8 @@ def detect_picture(
         found = Detections.join([tiling.claim(engine(_cut(pixels, w)), w) for w in windows])
         found = found[suppress(found)[0]]
     found = found.with_boxes((found.boxes / ((width, height) * 2)).clip(0, 1) * (size * 2))
-    return found[areas(found.boxes) > 0]
+    found = found[areas(found.boxes) > 0]
+    return found[suppress(found, crowns=True)[0]] if card.crowns else found
 
 
 def segment_picture(

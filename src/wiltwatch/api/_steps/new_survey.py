@@ -11,6 +11,7 @@ import msgspec
 import shapely
 
 from wiltwatch.api._steps.views import write_views
+from wiltwatch.field.sampling.trust import cautions
 from wiltwatch.inference.card import Model
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import SURVEY_FILE, Areas
@@ -31,7 +32,7 @@ class SurveySummary:
     trees: int
     by_class: dict[str, int]
     hectares: float
-    """The ground that was imaged."""
+    """The ground that was searched."""
     threshold: float
     engine: str
     notes: list[str]
@@ -42,6 +43,12 @@ class SurveySummary:
     rasters: list[Path] = field(default_factory=list)
     unreadable_hectares: float = 0.0
     """The ground under damaged blocks of the imagery, which was not searched."""
+    unjudged_hectares: float = 0.0
+    """The ground that the model cannot judge, such as autumn forest. It was not searched."""
+    by_stage: dict[str, int] = field(default_factory=dict)
+    """The trees that are fading, red and grey, where the model tells stages."""
+    cautions: list[str] = field(default_factory=list)
+    """How far the count can be trusted."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the listed trees over the imagery, on these Matplotlib axes or on new ones."""
@@ -50,8 +57,8 @@ class SurveySummary:
 
     def _repr_html_(self) -> str:
         lines = [f"{self.folder}: {self.trees:,} listed on {self.hectares:,.2f} ha"]
-        lines += [f"{name}: {count:,}" for name, count in self.by_class.items()]
-        return "<br>".join(map(html.escape, [*lines, *self.notes]))
+        lines += [f"{name}: {count:,}" for name, count in (self.by_class | self.by_stage).items()]
+        return "<br>".join(map(html.escape, [*lines, *self.cautions, *self.notes]))
 
 
 def write_survey(
@@ -72,18 +79,20 @@ def write_survey(
         found.pictures,
         settings,
         measures=found.measures,
+        unjudged=found.unjudged,
     )
     with open_survey(staged) as survey:
         if areas:
             survey.set_areas(areas)
         write_views(survey, staged, folder.resolve().name)
-        counts = Counter(survey.class_counts())
+        counts = survey.counts()
+        warnings = [caution.en for caution in cautions(survey, counts.to_visit, None)]
         verdicts = Counter(found.measures["verdict"] if survey.of_whole_crowns else ())
         suspect = survey.suspect_hectares() if survey.of_patches else None
     return SurveySummary(
         folder,
-        counts.total(),
-        dict(counts),
+        counts.to_visit,
+        counts.by_class,
         found.coverage.area / 10_000,
         settings["threshold"],
         found.engine,
@@ -92,6 +101,9 @@ def write_survey(
         suspect,
         [folder / name for name in settings.get("rasters", [])],
         settings.get("unreadable", {}).get("hectares", 0.0),
+        counts.unjudged_hectares,
+        counts.by_stage,
+        warnings,
     )
 
 

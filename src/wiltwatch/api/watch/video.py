@@ -16,6 +16,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.video.frames import Frame, LiveVideo, Notice, VideoFile, open_video
 from wiltwatch.imagery.video.srt import srt_beside
 from wiltwatch.inference.card import Model, load_model
+from wiltwatch.inference.crowns.ground import refusal
 from wiltwatch.store.records import SURVEY_FILE
 from wiltwatch.survey.common.folder import check_output, remove_survey
 from wiltwatch.survey.video.annotated import LIVE_RATE, annotated_video
@@ -40,6 +41,7 @@ def watch_video(
     model: Model | str | Path | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
+    all_ground: bool = False,
     video: bool = False,
     every_frame: bool = False,
     duration: float | None = None,
@@ -63,6 +65,7 @@ def watch_video(
         model: A model, its folder, or a bundled model's name.
         threshold: The least score of a counted plant; by default the model's own.
         resolution: The frames' metres a pixel; by default from the height, or else the model's.
+        all_ground: Also search ground that the model cannot judge, such as autumn forest.
         video: Also write the video with the plants drawn on it.
         every_frame: Run the network on every frame, and not only when the view has changed.
         duration: Stop after so many seconds of video.
@@ -77,6 +80,7 @@ def watch_video(
         progress: Told of each frame; the total is 0 for a live source.
     """
     folder, chosen, aircraft = Path(output), load_model(model), aircraft or Aircraft()
+    chosen = chosen.on_all_ground() if all_ground else chosen
     threshold, stop = chosen.card.threshold_or_own(threshold), stop or threading.Event()
     chosen.check_scale(resolution)
     _check_numbers(aircraft, duration)
@@ -121,6 +125,8 @@ def watch_video(
             watch.run(frames, surroundings, show, live=isinstance(opened, LiveVideo))
         finally:
             watch.finish()
+        if isinstance(opened, VideoFile) and (reason := refusal(opened.path, watch.verdicts)):
+            raise WiltwatchError(reason)
         done = Located(sorted(journal.plants(), key=lambda plant: plant["id"]))
         if locator:
             engine = watch.engine.name
@@ -189,5 +195,11 @@ def _remarks(
             yield f"The watch was stopped {watch.time:,.1f} s into the video."
         elif watch.time < 0.98 * length - 0.5:
             yield f"Only {watch.time:,.1f} s of {length:,.1f} could be read. The file is damaged."
+    if watch.unjudged_looks:
+        yield (
+            f"The model could not judge {watch.unjudged_looks / watch.tracker.looks:.0%} of the "
+            "views, and counts nothing in them. It needs true colour, and forest that is not "
+            "autumn or leafless. To search them even so, add --all-ground."
+        )
     if not watch.tracker.looks:
         yield "No frame showed anything. Check the lens and the light."

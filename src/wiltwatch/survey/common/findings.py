@@ -22,3 +22,5 @@ class Findings:
     """Further columns, of numbers or text, with a row for each detection."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Further settings to store; its `notes` follow the others."""
+    unjudged: shapely.Geometry | None = None
+    """Ground that was imaged, but that the model cannot judge. It is not part of `coverage`."""

@@ -25,6 +25,7 @@ from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.store.records import OVERVIEW, Picture
 from wiltwatch.survey.common.findings import Findings
 from wiltwatch.survey.common.resume import ResumeLog, decode, key_of
+from wiltwatch.survey.common.unjudged import leave_unjudged
 from wiltwatch.survey.mosaic.windows import (
     Done,
     Seen,
@@ -157,7 +158,8 @@ def join_windows(
     coverage = on_ground(mosaic, shapely.simplify(shapely.union_all(covered), 0))
     overview = {OVERVIEW: _overview(mosaic, ground)}
     pictures = ChainMap(overview, joined.pictures)  # type: ignore[arg-type]
-    return Findings(joined.detections, coverage, pictures, "", joined.measures, joined.settings)
+    found = Findings(joined.detections, coverage, pictures, "", joined.measures, joined.settings)
+    return leave_unjudged(found, joined.doubtful)
 
 
 def _warm_engine(

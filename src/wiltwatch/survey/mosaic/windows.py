@@ -72,6 +72,8 @@ class Joined:
     pictures: Mapping[int, Picture]
     measures: dict[str, np.ndarray] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    doubtful: shapely.Geometry = field(default_factory=shapely.Polygon)
+    """The ground that the model cannot judge, in patches of any size."""
 
 
 @dataclass(frozen=True, eq=False)

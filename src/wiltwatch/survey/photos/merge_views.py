@@ -39,6 +39,8 @@ class MergedTrees:
     """The photos that show its place."""
     best: np.ndarray
     """The number of the photo that shows it best."""
+    best_boxes: np.ndarray
+    """The number of its box in that photo, counted through all the photos' boxes."""
     top_scores: np.ndarray
     errors: np.ndarray
     """Metres."""
@@ -59,6 +61,8 @@ class _Views:
     spans: np.ndarray
     """The crown's width east and north, for each metre below the camera."""
     quality: np.ndarray
+    rows: np.ndarray
+    """Its number among its photo's boxes."""
 
 
 def merge_views(flight: RefinedFlight, found: Sequence[Detections]) -> MergedTrees:
@@ -102,7 +106,9 @@ def merge_views(flight: RefinedFlight, found: Sequence[Detections]) -> MergedTre
     height_doubt = np.minimum(_HEIGHT_DOUBT, np.sqrt(own) / np.maximum(spread, 1e-6))
     errors = np.sqrt(flight.shared_error**2 + own + (lean * height_doubt) ** 2)
     merged = Detections(boxes, scores, votes.argmax(axis=1))
-    return MergedTrees(merged, middles[:, 2], seen, seen + missed, views.photos[best], top, errors)
+    photos = views.photos[best]
+    best_boxes = np.cumsum([0, *map(len, found)])[photos] + views.rows[best]
+    return MergedTrees(merged, middles[:, 2], seen, seen + missed, photos, best_boxes, top, errors)
 
 
 def _views(number: int, photo: Photo, found: Detections) -> tuple[np.ndarray, ...]:
@@ -116,7 +122,8 @@ def _views(number: int, photo: Photo, found: Detections) -> tuple[np.ndarray, ..
     quality = _quality(photo, middles, sides.mean(axis=1), rays)
     origins = np.broadcast_to(photo.pose.position, rays.shape)
     columns = np.full(len(found), number), found.scores, found.labels, origins, rays, depths, spans
-    return tuple(column[np.isfinite(depths + spans.sum(axis=1))] for column in (*columns, quality))
+    on_ground = np.isfinite(depths + spans.sum(axis=1))
+    return tuple(column[on_ground] for column in (*columns, quality, np.arange(len(found))))
 
 
 def _falling(photo: Photo, pixels: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -16,14 +17,18 @@ from wiltwatch.flight.align.ties import rows_by
 from wiltwatch.geo.boxes import Detections
 from wiltwatch.imagery.photos.flight import Flight, LeftOut, Photo
 from wiltwatch.inference.card import MAX_SCALE, Card, Model
+from wiltwatch.inference.crowns.ground import count_verdicts, judge_ground, refusal
+from wiltwatch.inference.crowns.stages import stage_names, stage_numbers
 from wiltwatch.inference.decode import MIN_SCORE, suppress
 from wiltwatch.inference.engine import Engine, open_engine
 from wiltwatch.inference.tiling import detect_picture
 from wiltwatch.store.records import OVERVIEW, Picture, Plants
 from wiltwatch.survey.common.findings import Findings
 from wiltwatch.survey.common.resume import ResumeLog
+from wiltwatch.survey.common.unjudged import leave_unjudged
 from wiltwatch.survey.photos.cache import COPY_SIDE, Copies
 from wiltwatch.survey.photos.cameras import flight_settings
+from wiltwatch.survey.photos.doubtful import doubtful_ground
 from wiltwatch.survey.photos.merge_views import MergedTrees, merge_views
 from wiltwatch.survey.photos.thumbnails import crown_picture, overview
 
@@ -37,6 +42,15 @@ class FlightFindings:
 
     found: Findings
     flight: RefinedFlight
+
+
+class _Look(NamedTuple):
+    """What one photo shows."""
+
+    found: Detections
+    stages: np.ndarray
+    verdicts: np.ndarray
+    """A `CellKind` for each cell, or none if the model does not check the ground."""
 
 
 def survey_flight(
@@ -55,9 +69,14 @@ def survey_flight(
         flight, control=control, encoding=encoding, features=copies.features, progress=progress
     )
     engine = open_engine(model, len(placed.photos))
-    placed, views = _detect(placed, copies, engine, model.card, resolution, progress)
-    trees = merge_views(placed, views)
-    kept = suppress(trees.found)[0]
+    placed, looks = _detect(placed, copies, engine, model.card, resolution, progress)
+    verdicts = [look.verdicts for look in looks]
+    name = f"The flight in {placed.photos[0].path.parent}"
+    if reason := refusal(name, np.sum([count_verdicts(own) for own in verdicts], axis=0)):
+        journal.forget()
+        raise WiltwatchError(reason)
+    trees = merge_views(placed, [look.found for look in looks])
+    kept = suppress(trees.found, model.card.crowns)[0]
     kept = kept[trees.found.scores[kept] >= MIN_SCORE]
     found = trees.found[kept]
     outlines = shapely.box(*found.boxes.round(3).T)
@@ -80,13 +99,17 @@ def survey_flight(
         "error_m": trees.errors[kept].round(1),
         "above_takeoff_m": trees.heights[kept].round(1),
     }
+    if model.card.crowns:
+        stages = np.concatenate([look.stages for look in looks])
+        measures["stage"] = stage_names(stages[trees.best_boxes[kept]])
     # A crown at the very edge may be out of the frame, and must not count as gone next season.
     rim = min(model.card.box_pixels[1] * model.card.scale * resolution, finest * COPY_SIDE / 10)
     ground = shapely.union_all(footprints).buffer(-rim, join_style="mitre").simplify(0.1)
     coverage = shapely.union_all([ground, *outlines[plants.scores >= threshold]])
     settings = flight_settings(placed.photos)
     findings = Findings(plants, coverage, pictures, engine.name, measures, settings)
-    return FlightFindings(findings, placed)
+    doubtful = doubtful_ground(placed.photos, verdicts)
+    return FlightFindings(leave_unjudged(findings, doubtful), placed)
 
 
 def _detect(
@@ -96,8 +119,7 @@ def _detect(
     card: Card,
     resolution: float,
     progress: Progress,
-    encoding: str | None = None,
-) -> tuple[RefinedFlight, list[Detections]]:
+) -> tuple[RefinedFlight, list[_Look]]:
     """Return the flight without its unreadable or groundless photos, and each photo's boxes."""
     photos = flight.photos
     scales = np.array([_resolution(photo) for photo in photos]) / resolution
@@ -109,14 +131,22 @@ def _detect(
         if (pixels := copies.bands(photo, scale)) is None:
             return None
         size = photo.camera.width, photo.camera.height
-        return astuple(detect_picture(engine, card, card.inputs(pixels), size))
+        found = detect_picture(engine, card, card.inputs(pixels), size)
+        stages, verdicts = np.zeros(len(found), np.uint8), np.zeros((0, 0), np.uint8)
+        if card.crowns:
+            stages = stage_numbers(pixels, found.boxes * scale)
+        if card.checks_ground:
+            verdicts = judge_ground(card, pixels)
+        return *astuple(found), stages, verdicts
 
-    def detect(number: int) -> Detections | LeftOut:
+    def detect(number: int) -> _Look | LeftOut:
         photo, scale = photos[number], float(scales[number])
         if np.isnan(scale):
             return LeftOut(photo.path, "on or below the ground")
         arrays = copies.remember(photo, ("boxes", engine.name, scale), partial(boxes, photo, scale))
-        return Detections(*arrays) if arrays else LeftOut(photo.path, "unreadable")
+        if not arrays:
+            return LeftOut(photo.path, "unreadable")
+        return _Look(Detections(*arrays[:3]), *arrays[3:])
 
     order = np.argsort(scales, kind="stable")
     results = map_threads(detect, order.tolist(), "Detecting", progress)
@@ -126,7 +156,7 @@ def _detect(
         raise WiltwatchError(
             f"No photo can be used: {out[0].path} is {out[0].reason}. Copy the photos again."
         )
-    good = np.array([isinstance(result, Detections) for result in results])
+    good = np.array([isinstance(result, _Look) for result in results])
     flight = replace(
         flight,
         photos=list(compress(photos, good)),
@@ -134,7 +164,7 @@ def _detect(
         matched=flight.matched[good],
         errors=flight.errors[good],
     )
-    return flight, [result for result in results if isinstance(result, Detections)]
+    return flight, [result for result in results if isinstance(result, _Look)]
 
 
 def _resolution(photo: Photo) -> float:

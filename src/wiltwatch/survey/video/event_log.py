@@ -17,7 +17,7 @@ EVENTS, PLANTS, SUMMARY, VIDEO = "events.jsonl", "plants.csv", "summary.json", "
 PICTURES = "pictures"
 _LAST = (PLANTS, SUMMARY, VIDEO)
 _COLUMNS = ("id", "class", "score", "time", "first_seen", "last_seen", "sightings", "picture")
-_POSITION = ("lon", "lat", "x", "y", "place")
+_OPTIONAL = ("lon", "lat", "x", "y", "place", "stage")
 
 Event = dict[str, Any]
 
@@ -75,7 +75,7 @@ class EventLog:
 
     def write_lists(self, plants: Sequence[Event], summary: Mapping[str, Any]) -> None:
         """Write the table of plants and the summary."""
-        columns = [*_COLUMNS, *(name for name in _POSITION if any(name in p for p in plants))]
+        columns = [*_COLUMNS, *(name for name in _OPTIONAL if any(name in p for p in plants))]
         with staged_file(self.folder / PLANTS) as staged:
             write_csv(staged, columns, ([p.get(name, "") for name in columns] for p in plants))
         with staged_file(self.folder / SUMMARY) as staged:

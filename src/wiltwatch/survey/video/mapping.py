@@ -1,6 +1,6 @@
 """The plants of a video put on the map, with each counted once however often it was passed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -35,6 +35,7 @@ _NEIGHBOURS = (20.0, 30.0)
 class _Plant:
     id: int
     name: str
+    stage: str
     score: float
     first: float
     last: float
@@ -63,9 +64,10 @@ class VideoMap:
         self._scratch = Spool(folder)
         self._plants: list[_Plant] = []
         self._thumbnails: dict[int, Span] = {}
+        self._unjudged: set[int] = set()
         self._count, self._travel = 0, np.inf
 
-    def add_look(self, frame: Frame, step: Step) -> None:
+    def add_look(self, frame: Frame, step: Step, judged: bool = True) -> None:
         """Note a look, and keep a small copy of it if it shows new ground."""
         self.looks.add(frame, step)
         size = np.array([frame.pixels.shape[1::-1]])
@@ -74,16 +76,18 @@ class VideoMap:
         if self._aerial and self._travel >= _THUMBNAIL_TRAVEL:
             self._thumbnails[self._count] = self._store(shrink(frame.pixels, _THUMBNAIL))
             self._travel = 0
+        if not judged:
+            self._unjudged.add(self._count)
         self._count += 1
 
-    def add_plant(self, track: Track, name: str) -> None:
+    def add_plant(self, track: Track, name: str, stage: str = "") -> None:
         """Note a track that has ended."""
         view = track.best
         assert view is not None
         picture = self._store(view.pixels) if track.score >= self._threshold / 2 else None
         seen = (track.first, track.last, track.sightings, view.look, view.time)
         self._plants.append(
-            _Plant(track.id, name, track.score, *seen, view.box.copy(), view.window, picture)
+            _Plant(track.id, name, stage, track.score, *seen, view.box.copy(), view.window, picture)
         )
 
     def from_above(self, placing: Placing, engine: str) -> Mapped | None:
@@ -109,9 +113,14 @@ class VideoMap:
         counted = np.array([plant.id > 0 for plant in plants], bool)
         groups = same_plants(middle, np.maximum(error, width / 2), seen, counted)
         pictures = {OVERVIEW: self._overview(placing, footprints, coverage.bounds)}
-        return self._findings(
+        mapped = self._findings(
             plants, groups, middle, width, error, coverage, engine, pictures, placing
         )
+        if not self._unjudged:
+            return mapped
+        judged = shapely.union_all([footprints[n] for n in footprints.keys() - self._unjudged])
+        found = replace(mapped.findings, coverage=coverage & judged, unjudged=coverage - judged)
+        return replace(mapped, findings=found)
 
     def from_patrol(self, route: Route, crs: CRS, engine: str) -> Mapped | None:
         """Place each plant where the robot was as it passed."""
@@ -164,6 +173,8 @@ class VideoMap:
         )
         seconds = np.array([plants[row].time for row in chosen]).round(2)
         measures = {"views": views, "seconds": seconds, "error_m": error[chosen].round(1)}
+        if any(plant.stage for plant in plants):
+            measures["stage"] = np.array([plants[row].stage for row in chosen], object)
         found = Findings(Plants(ids, outlines, names, scores), coverage, pictures, engine, measures)
         return Mapped(found, same_as)
 

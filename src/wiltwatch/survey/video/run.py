@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +15,15 @@ from wiltwatch.geo.boxes import Detections, centres
 from wiltwatch.imagery.io.pictures import resize, scaled_size
 from wiltwatch.imagery.video.frames import Frame, Notice, frame_jpeg, shrink
 from wiltwatch.inference.card import MAX_SCALE, Model
+from wiltwatch.inference.crowns.ground import (
+    SMALLEST_PICTURE,
+    SMALLEST_SHARE,
+    CellKind,
+    count_verdicts,
+    judge_ground,
+    unjudged_share,
+)
+from wiltwatch.inference.crowns.stages import stage_names, stage_numbers
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture
 from wiltwatch.survey.video.event_log import Event, EventLog
@@ -34,6 +43,12 @@ Surroundings = Callable[[Frame], tuple[float | None, dict[str, Any]]]
 """Gives a frame's metres a pixel, if known, and the camera's position."""
 
 
+class _Look(NamedTuple):
+    found: Detections | None
+    """Nothing if the model cannot judge most of the frame."""
+    verdicts: np.ndarray
+
+
 class Watch:
     """The state of one watch. `journal` and `map` may be set before the first frame."""
 
@@ -50,6 +65,9 @@ class Watch:
         self.map: VideoMap | None = None
         self.frames = self.dropped = self.interruptions = 0
         self.began = self.time = 0.0
+        self.verdicts = np.zeros(len(CellKind), int)
+        """How many cells of all the looks have each `CellKind`."""
+        self.unjudged_looks = 0
         self._size = (0, 0)
 
     def feed(self, frame: Frame, resolution: float | None, position: dict[str, Any]) -> list[Event]:
@@ -134,7 +152,7 @@ class Watch:
         self.dropped = frame.index + 1 - self.frames
         return self.motion.step(frame)
 
-    def _detect(self, frame: Frame, resolution: float | None) -> Detections:
+    def _detect(self, frame: Frame, resolution: float | None) -> _Look:
         height, width = frame.pixels.shape[:2]
         scale = self.card.picture_scale(width, height, resolution)
         if scale > MAX_SCALE:
@@ -144,22 +162,40 @@ class Watch:
             )
         size = scaled_size(width, height, scale)
         pixels = cv2.cvtColor(resize(shrink(frame.pixels, size[0]), *size), cv2.COLOR_BGR2RGB)
-        return detect_picture(self.engine, self.card, pixels, (width, height))
+        verdicts = np.zeros(len(CellKind), int)
+        if self.card.checks_ground and min(size) >= SMALLEST_PICTURE:
+            verdicts = count_verdicts(judge_ground(self.card, pixels))
+        if unjudged_share(verdicts) >= SMALLEST_SHARE:
+            return _Look(None, verdicts)
+        return _Look(detect_picture(self.engine, self.card, pixels, (width, height)), verdicts)
 
-    def _take(
-        self, frame: Frame, step: Step, found: Detections, position: dict[str, Any]
-    ) -> list[Event]:
+    def _take(self, frame: Frame, step: Step, look: _Look, position: dict[str, Any]) -> list[Event]:
         self._size = frame.pixels.shape[1], frame.pixels.shape[0]
+        self.verdicts += look.verdicts
+        self.unjudged_looks += look.found is None
         if self.map:
-            self.map.add_look(frame, step)
+            self.map.add_look(frame, step, judged=look.found is not None)
+        found = Detections.join([]) if look.found is None else look.found
         return self._report(*self.tracker.update(frame, step, found, position))
 
     def _report(self, counted: list[Track], ended: list[Track]) -> list[Event]:
         for track in ended:
             if self.map and track.score >= self.tracker.faintest:
-                self.map.add_plant(track, self.card.classes[self.tracker.label(track)])
+                self.map.add_plant(
+                    track, self.card.classes[self.tracker.label(track)], self._stage(track)
+                )
         events = [self._describe("found", track) for track in counted]
         return self.record(events + [self._describe("finished", t) for t in ended if t.id])
+
+    def _stage(self, track: Track) -> str:
+        """Return the stage that a crown's best view shows, if the model tells stages."""
+        view = track.best
+        if view is None or not self.card.crowns:
+            return ""
+        scale = np.divide(view.pixels.shape[1::-1], view.window[2:])
+        box = (view.box - np.tile(view.window[:2], 2)) * np.tile(scale, 2)
+        pixels = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2RGB)
+        return str(stage_names(stage_numbers(pixels, box[None]))[0])
 
     def _identify(self, track: Track) -> Event:
         name = self.card.classes[self.tracker.label(track)]
@@ -171,6 +207,8 @@ class Watch:
         event = {"event": kind, **self._identify(track), "time": round(view.time, 3)}
         event |= {"frame": view.frame, "box": _rounded(view.box), "sightings": track.sightings}
         event |= {"first_seen": round(track.first, 3), "last_seen": round(track.last, 3)}
+        if stage := self._stage(track):
+            event["stage"] = stage
         if self.journal:
             event["picture"] = self.journal.picture(track.id, frame_jpeg(view.pixels))
         return event | {key: value for key, value in view.position.items() if key not in event}
