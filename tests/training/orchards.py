@@ -47,7 +47,7 @@ def write_masks(root):
 def write_chips(root):
     rng = np.random.default_rng(0)
     kinds = {"diseased forest": (*LEAF[:3], 0.25), "healthy forest": LEAF, "field": SOIL}
-    for split, count in (("train", 8), ("val", 4)):
+    for split, count in (("train", 8), ("val", 7)):
         for name, colour in kinds.items():
             for number in range(count):
                 pixels = 10_000 * np.array(colour) * rng.normal(1, 0.05, (32, 32, 4))

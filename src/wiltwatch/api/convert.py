@@ -9,7 +9,7 @@ from typing import get_args
 import msgspec
 
 from wiltwatch.api._steps.checks import check_resolution, missing_extra
-from wiltwatch.api.evaluate import evaluate_model
+from wiltwatch.api.evaluate.model import evaluate_model
 from wiltwatch.core.files import staged_folder
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.errors import WiltwatchError

@@ -140,5 +140,6 @@ def train(
     if json:
         print_json({"folder": output, **model.card.scores, "training": model.card.training})
         return
-    print_scores(model.card.scores["val"])
+    if model.card.scores:
+        print_scores(model.card.scores["val"])
     print(f"Use it with: --model {output}")

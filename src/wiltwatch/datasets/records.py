@@ -46,6 +46,11 @@ class Sample:
         return np.array([0, *(self.labels + 1), UNLABELLED], np.uint8)[regions]
 
 
+def count_labels(samples: list[Sample]) -> int:
+    """Count the boxes, regions or chips of some pictures."""
+    return sum(len(sample.labels) for sample in samples)
+
+
 @dataclass(frozen=True)
 class Problem:
     """A label or picture that cannot be used as it stands."""

@@ -37,10 +37,14 @@ class State:
         self.best: dict[str, Tensor] = {}
 
     def note(self, scores: dict[str, float]) -> None:
-        """Record a validation of the averaged weights, and keep them if they are the best yet."""
+        """Record a validation of the averaged weights, and keep them if they are the best yet.
+
+        With no scores, the latest weights are kept.
+        """
         steps = max(1, self.step - (self.history[-1]["step"] if self.history else 0))
         row = {"step": self.step, "seconds": self.seconds, "loss": self.losses.item() / steps}
-        self.history.append(row | scores | {"fitness": sum(scores.values()) / len(scores)})
+        fitness = sum(scores.values()) / len(scores) if scores else 0.0
+        self.history.append(row | scores | {"fitness": fitness})
         self.losses.zero_()
         if self.best_step() == self.step:
             self.best = plain_tensors(self.average.state_dict())

@@ -73,4 +73,4 @@ class DetectionTask(Task):
             for i, sample in enumerate(self.val.samples)
         ]
         scores = Matches.of(found, self.val.samples, len(card.classes)).mean_scores(card.threshold)
-        return {"ap50": scores.ap50, "ap50_95": scores.ap50_95}
+        return {"ap50": scores.ap50, "ap50_95": scores.ap50_95 or 0.0}

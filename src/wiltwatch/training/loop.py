@@ -11,14 +11,14 @@ from torch import nn
 
 from wiltwatch.core.progress import Progress
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.training.checkpoint import State
+from wiltwatch.training.checkpoint import State, plain_tensors
 from wiltwatch.training.device import keep_wide_depthwise_in_float
 from wiltwatch.training.plan import Schedule
 from wiltwatch.training.recipes import STEP_DROPS
 from wiltwatch.training.task import Task
 from wiltwatch.training.team import Team
 
-VALIDATIONS = 20
+VALIDATIONS, VALIDATIONS_OF_SHORT_RUN = 20, 3
 FEWEST_STEPS_BETWEEN = 25
 CHECKPOINT_SECONDS = 30
 MAX_GRADIENT = 10.0
@@ -28,6 +28,7 @@ def fit(network: nn.Module, task: Task, team: Team, checkpoint: Path, progress: 
     """Train, from the checkpoint if there is one. The result's `best` holds the weights to keep."""
     schedule = task.plan.schedule
     network.to(task.device).to(memory_format=torch.channels_last)
+    first = plain_tensors(network.state_dict()) if schedule.share < 1 else {}
     average = copy.deepcopy(network).eval().requires_grad_(False)
     if task.device.type == "cpu" and task.half:
         keep_wide_depthwise_in_float(network)
@@ -44,7 +45,8 @@ def fit(network: nn.Module, task: Task, team: Team, checkpoint: Path, progress: 
         [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
         for module in (network, average)
     )
-    between = max(FEWEST_STEPS_BETWEEN, math.ceil(schedule.steps / VALIDATIONS))
+    validations = VALIDATIONS if schedule.share == 1 else VALIDATIONS_OF_SHORT_RUN
+    between = max(FEWEST_STEPS_BETWEEN, math.ceil(schedule.steps / validations))
     saved, began = time.monotonic(), time.monotonic() - state.seconds
     for layer in network.modules():
         layer.training = not (schedule.gentle and isinstance(layer, nn.BatchNorm2d))
@@ -77,11 +79,15 @@ def fit(network: nn.Module, task: Task, team: Team, checkpoint: Path, progress: 
             state.save(checkpoint)
             saved = time.monotonic()
         progress(state.label(), state.step, schedule.steps)
+    # Weights part of the way to the trained ones keep more of what the first ones knew.
+    for name, tensor in first.items():
+        if tensor.is_floating_point():
+            state.best[name] = tensor.lerp(state.best[name], schedule.share)
     return state
 
 
 def _validate(state: State, task: Task, team: Team) -> None:
-    scores = task.validate(state.average)
+    scores = task.validate(state.average) if task.plan.validates else {}
     means = team.mean(torch.tensor(list(scores.values()), dtype=torch.float64))
     state.losses = team.mean(state.losses)
     state.note(dict(zip(scores, means.tolist(), strict=True)))

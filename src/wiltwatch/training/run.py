@@ -1,6 +1,7 @@
 """One training run, from a data set to a model folder."""
 
 import hashlib
+import logging
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from wiltwatch.core.files import require_new_folder, staged_folder
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.tables import write_csv
-from wiltwatch.datasets.records import Dataset
+from wiltwatch.datasets.records import Dataset, count_labels
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.evaluation.evaluate import score_split
 from wiltwatch.inference.card import HISTORY, Model, load_model
@@ -22,7 +23,7 @@ from wiltwatch.training.device import choose_device, half_type
 from wiltwatch.training.export import write_model
 from wiltwatch.training.loop import fit
 from wiltwatch.training.plan import TrainingPlan, make_plan
-from wiltwatch.training.settings import TrainSettings
+from wiltwatch.training.settings import FEWEST_VAL_LABELS, TrainSettings
 from wiltwatch.training.start import first_network
 from wiltwatch.training.task import Task
 from wiltwatch.training.team import join_team, team_size
@@ -78,21 +79,34 @@ def _write(
     plan = task.plan
     progress("Exporting", state.step, state.step)
     with staged_folder(folder) as staged:
-        model = write_model(staged, plan.card, state.best, task.val[0].numpy())
-        val = score_split(model, dataset, "val", None, plan.card.resolution, progress)
+        model = write_model(staged, plan.card, state.best, task.train[0].cpu().numpy())
+        card = plan.card
+        if plan.validates:
+            val = score_split(model, dataset, "val", None, card.resolution, progress)
+            card = msgspec.structs.replace(
+                card, threshold=val.threshold, scores={"val": asdict(val)}
+            )
+        else:
+            _warn_of_small_val(dataset, card.threshold)
         record |= {
             "steps_run": state.step,
             "best_step": state.best_step(),
             "seconds": round(state.seconds, 1),
             "parameters": sum(tensor.numel() for tensor in state.network.parameters()),
         }
-        card = msgspec.structs.replace(
-            plan.card, threshold=val.threshold, scores={"val": asdict(val)}, training=record
-        )
-        card.write(staged)
+        msgspec.structs.replace(card, training=record).write(staged)
         write_csv(
             staged / HISTORY, list(state.history[0]), (list(r.values()) for r in state.history)
         )
+
+
+def _warn_of_small_val(dataset: Dataset, threshold: float) -> None:
+    units, count = dataset.kind.units, count_labels(dataset.splits["val"])
+    logging.getLogger("wiltwatch").warning(
+        "The model has not been scored. That needs a val split with at least %d %s, and this run "
+        "had %d. It keeps its last weights, and the threshold stays at %g.",
+        FEWEST_VAL_LABELS, units, count, threshold,
+    )  # fmt: skip
 
 
 def run_record(plan: TrainingPlan, dataset: Dataset) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from wiltwatch.errors import WiltwatchError
 if TYPE_CHECKING:
     from wiltwatch.inference.card import Model
 
+FEWEST_VAL_LABELS = 20
+"""With fewer, val is too small to score: one label would move a figure by over five points."""
 CHOICES = {
     "optimizer": ("adamw", "adam", "sgd"),
     "schedule": ("cosine", "step", "halving", "constant"),
