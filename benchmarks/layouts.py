@@ -22,6 +22,8 @@ from wiltwatch.imagery.mosaic.reader import open_mosaic
 DEFLATE, ONE_STRIP = {"compress": "deflate"}, {"compress": "deflate", "blockysize": 10**6}
 LAYOUTS = {
     "tiles": DEFLATE | {"tiled": True},
+    "uncompressed tiles": {"tiled": True},
+    "LZW tiles": {"tiled": True, "compress": "lzw"},
     "tiles, a band at a time": DEFLATE | {"tiled": True, "interleave": "band"},
     "tiles of 2,048": DEFLATE | {"tiled": True, "blockxsize": 2048, "blockysize": 2048},
     "JPEG tiles": {"tiled": True, "compress": "jpeg", "photometric": "ycbcr"},

@@ -16,15 +16,15 @@ VIEW: Final = ("any three bands, for people to look at",)
 """In place of wanted bands: 8-bit colours from any imagery, false where there is no blue."""
 _SPELLINGS = {
     "coastal": ("coastalblue", "coastalaerosol", "aerosol"),
-    "blue": ("b", "blu"),
-    "green": ("g", "gre"),
+    "blue": ("b", "blu", "蓝"),
+    "green": ("g", "gre", "绿"),
     "green1": (),
     "yellow": (),
-    "red": ("r",),
-    "rededge": ("re", "reg", "re1", "rededge1"),
+    "red": ("r", "红"),
+    "rededge": ("re", "reg", "re1", "rededge1", "红边"),
     "rededge2": ("re2",),
     "rededge3": ("re3",),
-    "nir": ("n", "nearinfrared", "nearir", "nir1", "infrared", "ir"),
+    "nir": ("n", "nearinfrared", "nearir", "nir1", "infrared", "ir", "近红外"),
     "nir2": ("nir08", "narrownir"),
     "watervapour": ("watervapor", "nir09"),
     "swir1": ("swir16",),
@@ -63,7 +63,13 @@ SENTINEL_BANDS = {
 }
 """Sentinel-2's, in the order of its metadata's band_id. B10 sees cirrus, not the ground."""
 _NUMBERED = re.compile(r"(?:\w*_)?(?:B|[Bb]and[ _]?|b(?=\d))(8[Aa]|\d{1,2})")
-_WAVELENGTH = re.compile(r"(\d{3,4}(?:\.\d+)?) ?(?:nm|nanomet)", re.I)
+_FILLER = re.compile(
+    r"^\W*(band|b)[ _]?(8a|\d+)|band|channel|^vis|波段|[光色]|\d{3,}(\.\d+)?|nm\b"
+    r"|[^a-z0-9\u4e00-\u9fff]"
+)
+_WAVELENGTH = re.compile(
+    r"(?P<nano>\d{3,4}(\.\d+)?) ?(nm|nanomet|$)|(?P<micro>0\.\d+) ?([uµμ]m|micro)", re.I
+)
 _NANOMETRES = {
     "blue": (450, 510), "green": (535, 580), "red": (625, 690), "rededge": (700, 745),
     "nir": (770, 900),
@@ -73,7 +79,7 @@ _VIEWS = (RGB, ("nir", "red", "green"))
 
 def known_band(text: str) -> str:
     """Return the band that text such as `Red`, `red_band` or `Red (650 nm)` means, or nothing."""
-    word = re.sub(r"^\W*(band|b)[ _]?(8a|\d+)|band|\d{3,}(\.\d+)?|nm\b|[^a-z0-9]", "", text.lower())
+    word = _FILLER.sub("", text.lower())
     return _KNOWN.get(word) or _KNOWN.get(word.strip("0123456789"), "")
 
 
@@ -115,7 +121,7 @@ def name_bands(path: Path, file: "DatasetReader", given: Sequence[str] | None) -
             ALPHA if tag == ALPHA and not text else band_name(text)
             for tag, text in zip(tagged, texts, strict=True)
         ]
-    if _numbers_deny_rgb(texts):
+    if _numbers_deny_rgb(texts) or _words_deny_rgb(texts):
         return [
             text.lower() or (tag if tag == ALPHA else "")
             for text, tag in zip(texts, tagged, strict=True)
@@ -165,7 +171,8 @@ def _by_wavelength(texts: list[str]) -> list[str] | None:
     names = list(texts)
     for place, text in enumerate(texts):
         if found := _WAVELENGTH.search(text):
-            fits = (n for n, (low, high) in _NANOMETRES.items() if low <= float(found[1]) <= high)
+            length = float(found["nano"] or 1000 * float(found["micro"]))
+            fits = (name for name, (low, high) in _NANOMETRES.items() if low <= length <= high)
             names[place] = next(fits, text)
     return names if names != texts and len(set(names)) == len(set(texts)) else None
 
@@ -197,6 +204,11 @@ def _numbers_deny_rgb(texts: list[str]) -> bool:
     if counted and not re.search(r"B\d", found[0][0]):
         return False
     return numbers not in (["4", "3", "2"], ["3", "2", "1"])
+
+
+def _words_deny_rgb(texts: list[str]) -> bool:
+    """Tell whether the first three bands are described by different words, not just counted."""
+    return len({re.sub(r"[\W\d_]", "", text.lower()) for text in texts[:3]} - {""}) == 3
 
 
 def _given_names(path: Path, file: "DatasetReader", names: list[str]) -> list[str]:
