@@ -26,8 +26,8 @@ from rasters import placed, with_band, write
 from wiltwatch import WiltwatchError, open_survey
 from wiltwatch.core.progress import silent
 from wiltwatch.imagery.io.band_pictures import open_tiff, read_named
-from wiltwatch.imagery.mosaic.reader import VIEW, open_mosaic
-from wiltwatch.imagery.spectral.names import band_in_name
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.spectral.names import VIEW, band_in_name
 from wiltwatch.survey.common.imagery_links import imagery_names, open_imagery, relink
 from wiltwatch.survey.mosaic.blank import create_blank_survey
 

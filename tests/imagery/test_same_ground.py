@@ -18,7 +18,8 @@ from toy_models import toy_model
 
 from wiltwatch import WiltwatchError, open_survey, run_survey
 from wiltwatch.imagery.mosaic.raster import read_header
-from wiltwatch.imagery.mosaic.reader import VIEW, open_mosaic
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.spectral.names import VIEW
 from wiltwatch.imagery.synthetic.forest import draw_forest
 
 SIDE, LEAF, SICK = 640, (80, 120, 70), (200, 110, 70)

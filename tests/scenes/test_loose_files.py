@@ -23,7 +23,8 @@ from scene_products import (
 )
 
 from wiltwatch import WiltwatchError, compute_indices, pansharpen, rank_scenes, stack_bands
-from wiltwatch.imagery.mosaic.reader import VIEW, open_mosaic
+from wiltwatch.imagery.mosaic.reader import open_mosaic
+from wiltwatch.imagery.spectral.names import VIEW
 
 FOREST = np.array([330, 260, 170, 480])
 

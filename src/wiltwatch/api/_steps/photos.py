@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import shapely
 
@@ -38,7 +38,6 @@ def survey_photos(
     encoding: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
-    **old: Any,
 ) -> SurveySummary:
     """Find the trees in overlapping photos, each once, and write a survey folder.
 
@@ -70,7 +69,7 @@ def survey_photos(
     check_output(folder, overwrite)
     flight = read_flight(
         paths,
-        placement or Placement(**old),
+        placement or Placement(),
         multispectral=bool(set(card.sources or RGB) - set(RGB)) or None,
         progress=progress,
     )

@@ -30,8 +30,6 @@ from wiltwatch.imagery.mosaic.warp import Source
 from wiltwatch.imagery.spectral.names import ALPHA, VIEW, view_bands
 from wiltwatch.imagery.spectral.tone import Tone
 
-__all__ = ["ALIGNMENT", "MAX_SHRINK", "VIEW", "Mosaic", "open_mosaic"]
-
 ALIGNMENT = 32
 """The grid starts on a multiple of this many pixels from the CRS's origin, so a network sees the
 same ground in the same cells however the imagery was cropped or split."""

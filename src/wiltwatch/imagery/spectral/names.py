@@ -208,6 +208,8 @@ def _numbers_deny_rgb(texts: list[str]) -> bool:
 
 def _words_deny_rgb(texts: list[str]) -> bool:
     """Tell whether the first three bands are described by different words, not just counted."""
+    if texts[0].endswith(" as red"):  # a composite, which is a picture
+        return False
     return len({re.sub(r"[\W\d_]", "", text.lower()) for text in texts[:3]} - {""}) == 3
 
 

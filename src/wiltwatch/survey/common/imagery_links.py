@@ -17,7 +17,8 @@ from wiltwatch.core.addresses import Address, as_path
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.crs import reproject
 from wiltwatch.imagery.mosaic.raster import Raster, find_rasters, read_header
-from wiltwatch.imagery.mosaic.reader import VIEW, Mosaic, open_mosaic
+from wiltwatch.imagery.mosaic.reader import Mosaic, open_mosaic
+from wiltwatch.imagery.spectral.names import VIEW
 from wiltwatch.store.records import Event
 from wiltwatch.store.survey import Survey
 

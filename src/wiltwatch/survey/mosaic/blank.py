@@ -14,7 +14,8 @@ from wiltwatch.core.progress import Progress
 from wiltwatch.core.threads import in_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.jpeg import to_jpeg
-from wiltwatch.imagery.mosaic.reader import MAX_SHRINK, VIEW, Mosaic, open_mosaic
+from wiltwatch.imagery.mosaic.reader import MAX_SHRINK, Mosaic, open_mosaic
+from wiltwatch.imagery.spectral.names import VIEW
 from wiltwatch.store.create import create_survey
 from wiltwatch.store.records import OVERVIEW, SURVEY_FILE, Picture, Plants
 from wiltwatch.survey.common.folder import check_output
