@@ -18,9 +18,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from wiltwatch import compare_surveys, export_survey, open_survey, undo_import, write_report
+from wiltwatch.web.review.state import opening
 
 SPOTS = ROW[:3]
 FIELD, LAB = ("found", "not found", "sampled", "felled", "still standing"), ("positive", "negative")
+SHOWN = ("waiting", "accepted", "reported", "earlier")
+"""The review page's words for a tree to visit."""
 UNDATED = 10_000
 """The day of the first undated result, which is later than every dated one."""
 ROWS = st.dictionaries(st.integers(0, 9), st.sampled_from(FIELD + LAB), min_size=1, max_size=3)
@@ -183,16 +186,14 @@ class AnyHistory(RuleBasedStateMachine):
         write_report(self.folder)
         pack = export_survey(self.folder, self.home / self.fresh("pack")).folder
         with open_survey(self.folder) as survey:
-            page = vars(survey.candidates())
+            page = opening(survey)["trees"]
         rows = csv.DictReader((self.folder / "trees.csv").read_text().splitlines())
         layer = pyogrio.raw.read(self.folder / "survey.gpkg", "trees", columns=["id", "to_visit"])[
             3
         ]
         sheet = openpyxl.load_workbook(pack / "trees.xlsx").worksheets[0]
         views = {
-            "page": [
-                key for key, s in zip(page["ids"], page["status"], strict=True) if s == "to visit"
-            ],
+            "page": [key for key, s in zip(page["id"], page["state"], strict=True) if s in SHOWN],
             "csv": [int(row["id"]) for row in rows if row["to_visit"] == "yes"],
             "layer": layer[0][layer[1] == "yes"].tolist(),
             "workbook": [row[0] for row in sheet.iter_rows(min_row=2, values_only=True)],

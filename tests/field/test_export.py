@@ -3,7 +3,6 @@ import json
 import math
 import re
 import zipfile
-from contextlib import closing
 from xml.etree import ElementTree
 
 import gpxpy
@@ -78,10 +77,12 @@ def test_text_and_formats_survive_in_the_workbook(tmp_path):
     path = export_survey(folder, tmp_path / "pack").folder / "trees.xlsx"
     rows = python_calamine.CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
     assert [row[3] for row in rows[1:]] == ["=1+1", ' <a & "b"> ', "_x0041_"]
+    page = path.with_name("sheets.html").read_text("utf-8")
+    assert "&lt;a &amp;" in page and "<jpeg>" not in page and page.count("base64,/9j/") == 4
+    assert "lat {:.6f}<".format(lonlat((50, 50))[0][1]) in page
     sheet = openpyxl.load_workbook(path).worksheets[0]
     assert (sheet["D2"].data_type, sheet["J4"].number_format) == ("s", "0.0000000")
-    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
-        assert book.worksheets[0].max_row == 4
+    assert b'<dimension ref="A1:Q4"' in zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
 
 
 def test_workbook(pack):

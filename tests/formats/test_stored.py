@@ -121,6 +121,18 @@ def test_the_first_use_names_the_trees_that_the_rules_restate(name, events, rest
         assert survey.settings["classes"] == survey.settings.classes == ["discoloured"]
 
 
+def test_a_comparison_with_stages_unjudged_ground_and_a_users_column(tmp_path):
+    out = unpack("survey-1-stages", tmp_path) / "out"
+    before = listed(out)
+    assert [row["change"] for row in before.values()] == [
+        *("progressed", "progressed", "missed", "missed", "gone", "not judged", "new")
+    ]
+    assert wiltwatch.write_report(out).notes == []
+    assert (listed(out), before[1]["owner"]) == (before, "Li")
+    pack = wiltwatch.export_survey(out, tmp_path / "pack")
+    assert pack.by_stage == {"fading": 1, "red": 3, "grey": 2}
+
+
 def test_a_sheet_that_an_earlier_version_imported_is_known(tmp_path):
     out = unpack("survey-1-changes", tmp_path) / "out"
     sheet = tmp_path / "crew.csv"  # that version left the rejected tree 5 out of the comparison
