@@ -79,7 +79,7 @@ def test_text_and_formats_survive_in_the_workbook(tmp_path):
     assert [row[3] for row in rows[1:]] == ["=1+1", ' <a & "b"> ', "_x0041_"]
     page = path.with_name("sheets.html").read_text("utf-8")
     assert "&lt;a &amp;" in page and "<jpeg>" not in page and page.count("base64,/9j/") == 4
-    assert "lat {:.6f}<".format(lonlat((50, 50))[0][1]) in page
+    assert f"lat {lonlat((50, 50))[0][1]:.6f}<" in page
     sheet = openpyxl.load_workbook(path).worksheets[0]
     assert (sheet["D2"].data_type, sheet["J4"].number_format) == ("s", "0.0000000")
     assert b'<dimension ref="A1:Q4"' in zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")

@@ -32,10 +32,11 @@ def from_blobs(blobs: Iterable[bytes | None]) -> np.ndarray:
 
 def to_blobs(geometries: np.ndarray, srs_id: int) -> list[bytes]:
     """Return GeoPackage blobs of geometries that are not empty."""
-    header = struct.Struct("<2sBBi4d")
-    envelopes = shapely.bounds(geometries)[:, [0, 2, 1, 3]].tolist()
+    header = struct.pack("<2sBBi", b"GP", 0, _LITTLE_ENDIAN | _XY_ENVELOPE, srs_id)
+    edges = np.ascontiguousarray(shapely.bounds(geometries)[:, [0, 2, 1, 3]], "<f8")
+    envelopes = edges.view("V32").ravel().tolist()
     return [
-        header.pack(b"GP", 0, _LITTLE_ENDIAN | _XY_ENVELOPE, srs_id, *envelope) + wkb
+        header + envelope + wkb
         for envelope, wkb in zip(envelopes, shapely.to_wkb(geometries), strict=True)
     ]
 

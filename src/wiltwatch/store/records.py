@@ -122,7 +122,7 @@ class Areas:
         return len(self.names)
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, which would make each of them several times as slow to build
 class Event:
     """One record of what a person or a comparison found."""
 

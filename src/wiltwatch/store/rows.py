@@ -2,7 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import shapely
 
 from wiltwatch.store.records import Event, Picture
 
@@ -11,15 +14,15 @@ PICTURES_TABLE = """pictures (
 )"""
 
 
-def insert_events(file: sqlite3.Connection, events: Iterable[Event]) -> None:
+def insert_events(file: sqlite3.Connection, events: Sequence[Event]) -> None:
     """Append events as they are, unchecked and without touching `trees`."""
+    outlines = shapely.to_wkt(np.array([e.outline for e in events], object), rounding_precision=-1)
     file.executemany(
         "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
-            (e.batch, e.time, e.kind, e.tree, e.state, e.class_name,
-             None if e.outline is None else e.outline.wkt,
+            (e.batch, e.time, e.kind, e.tree, e.state, e.class_name, outline,
              json.dumps(e.details) if e.details else "{}")
-            for e in events
+            for e, outline in zip(events, outlines, strict=True)
         ),
     )  # fmt: skip
 

@@ -55,14 +55,16 @@ def align(
     if not (known := ~np.isnan(shifts[:, 0])).any():
         return Alignment(np.zeros_like(old) + guess, (guess[0], guess[1]), start is not None)
     shifts[~known] = np.median(steps := shifts[known], axis=0)
+    nearby = np.concatenate(blocks)  # neighbours in turn are much quicker to look up
     for _ in range(2):
         paired = np.full(len(old), -1)
         paired[known] = pair_up(old[known] + shifts[known], new, 1.5 * AGREEMENT)
         if not len(anchors := np.flatnonzero(paired >= 0)):
             break
         steps = new[paired[anchors]] - old[anchors]
-        around = KDTree(old[anchors]).query(old, range(1, min(_NEIGHBOURS, len(anchors)) + 1))[1]
-        shifts, known = np.median(steps[around], axis=1), np.ones(len(old), bool)
+        index, ranks = KDTree(old[anchors]), range(1, min(_NEIGHBOURS, len(anchors)) + 1)
+        shifts[nearby] = np.median(steps[index.query(old[nearby], ranks)[1]], axis=1)
+        known[:] = True
     east, north = np.median(steps, axis=0).tolist()
     return Alignment(shifts, (east, north), True)
 

@@ -19,6 +19,7 @@ from wiltwatch.web.report.hot_spots import hot_spots
 from wiltwatch.web.report.map import Map, MapLabel
 
 GALLERY = 36
+_GALLERY_CHOICES = 1000
 MOST_AREAS = 2000
 _WORST = 8
 _NAMED_AREAS = 24
@@ -135,10 +136,11 @@ class Report:
 
     def gallery(self) -> list[tuple[Trees, bytes]]:
         """Return crowns from the whole range of scores, since the best alone would flatter."""
-        trees = self.trees[np.isin(self.trees.ids, self.survey.picture_ids())]
+        trees = self.trees[:: len(self.trees) // _GALLERY_CHOICES + 1]
+        pictures = self.survey.pictures(trees.ids.tolist())
+        trees = trees[np.isin(trees.ids, list(pictures))]
         trees = trees[np.argsort(-trees.scores, kind="stable")]
         rows = np.linspace(0, len(trees) - 1, min(len(trees), GALLERY)).round().astype(int).tolist()
-        pictures = self.survey.pictures(trees.ids[rows].tolist())
         return [(trees[row : row + 1], pictures[int(trees.ids[row])].jpeg) for row in rows]
 
     def _classes(self) -> list[TreeGroup]:
