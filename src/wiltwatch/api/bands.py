@@ -147,9 +147,10 @@ def _opened(
     terrain: Source | None,
     overwrite: bool,
 ) -> Iterator[tuple[Raster, Files, list[str]]]:
-    _check_output(output, overwrite, [terrain and path_of(terrain)])
+    heights = path_of(terrain) if terrain else None
+    _check_output(output, overwrite, [heights])
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(Files()) as files:
-        raster, unused = gather_one(as_paths(imagery), bands, path_of(terrain) if terrain else None)
+        raster, unused = gather_one(as_paths(imagery), bands, heights)
         require_new_file(output, overwrite, (part.path for part in raster.parts or [raster]))
         if raster.transform.is_identity and len(raster.parts or [raster]) == len(raster.bands):
             _refuse_raw(raster.path)

@@ -122,7 +122,7 @@ def match_centres(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """
     first, second = _pairs_across(a, b)
     middles = centres(a[first])
-    inside = ((middles >= b[second, :2]) & (middles <= b[second, 2:])).all(axis=1)
+    inside: np.ndarray = np.all((middles >= b[second, :2]) & (middles <= b[second, 2:]), axis=1)
     order = np.lexsort((np.linalg.norm(middles - centres(b[second]), axis=1), first))
     order = order[inside[order]]
     return first_come(first[order], second[order], len(a))

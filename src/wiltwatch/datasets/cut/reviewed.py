@@ -38,7 +38,8 @@ class Review:
         self._file, self._settings, self._searched = survey.path, survey.settings, searched
         self._trees = trees = survey.candidates()
         self._names, self._passing = class_names(survey), trees.scores >= survey.threshold()
-        here = [e.tree for e in survey.in_force("review") if e.state and e.batch != INHERITED]
+        verdicts = (e for e in survey.in_force("review") if e.state and e.batch != INHERITED)
+        here = np.array([verdict.tree for verdict in verdicts], np.int64)
         # An earlier verdict counts only if the model found the tree again.
         shown = ~np.isin(trees.change, _NOT_DETECTED) | np.isin(trees.ids, here)
         self._accepted = (trees.review == "accepted") & shown & (trees.field != "not found")

@@ -166,7 +166,8 @@ def _large_patches(same: np.ndarray, smoothed: bool) -> np.ndarray:
     """Return the connected patches of a mask that are large, or that run on past its edge."""
     if same.all():
         return same
-    count, labels = cv2.connectedComponents(same.view(np.uint8), connectivity=4)
+    count, found = cv2.connectedComponents(same.view(np.uint8), connectivity=4)
+    labels = np.asarray(found, np.int32)
     large = np.zeros(count, bool)
     large[labels[cv2.erode(same.view(np.uint8), _square(_SMALLEST_FILL)) > 0]] = True
     if not smoothed or large.any():

@@ -114,7 +114,8 @@ def read_tags(path: Path) -> Tags:
             ):
                 named |= {names.get(key, ""): value for key, value in exif.get_ifd(folder).items()}
             named = _gdal_exif(exif.get(_GDAL_METADATA)) | named
-            size = picture.size if is_jpeg else (named["ImageWidth"], named["ImageLength"])
+            sides = ExifTags.Base.ImageWidth, ExifTags.Base.ImageLength
+            width, height = picture.size if is_jpeg else (int(exif[side]) for side in sides)
             packet = packet.encode() if isinstance(packet, str) else packet
             xmp = parse_xmp(packet) if isinstance(packet, bytes) else {}
     except (OSError, *_DAMAGE) as error:
@@ -122,7 +123,7 @@ def read_tags(path: Path) -> Tags:
         raise WiltwatchError(
             f"{path} cannot be read as a JPEG or TIFF photo ({cause}). Copy it again, or remove it."
         ) from error
-    return Tags(path, int(size[0]), int(size[1]), named, xmp)
+    return Tags(path, width, height, named, xmp)
 
 
 def _gdal_exif(metadata: object) -> dict[str, object]:

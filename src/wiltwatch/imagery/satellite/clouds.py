@@ -51,7 +51,7 @@ def estimate_clouds(
     shrink = math.ceil(max(file.shape) / SAMPLE_SIDE)
     shape = (math.ceil(file.height / shrink), math.ceil(file.width / shrink))
     stored = read_shrunk(file, [place + 1 for place in places], shape)
-    values = stored.astype(np.float32).filled(0)
+    values = np.ma.filled(stored.astype(np.float32), 0)
     imaged = np.isfinite(values).all(axis=0) & values.any(axis=0)
     if not imaged.any():
         return np.full(imaged.shape, EMPTY, np.uint8)

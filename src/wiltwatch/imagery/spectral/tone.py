@@ -65,7 +65,7 @@ def textured_values(picture: np.ndarray) -> np.ndarray:
     Empty ground must be 0. Water and snow are smooth, and are left out.
     """
     height, width = picture.shape[:2]
-    green = np.ascontiguousarray(picture[..., 1], np.float32)
+    green: np.ndarray = np.ascontiguousarray(picture[..., 1], np.float32)
     # Averaging first takes out the sensor's noise, which is as strong on water as on leaves.
     green = cv2.resize(green, _divided(width, height, 4), interpolation=cv2.INTER_AREA)
     cells = _divided(width, height, _CELL)

@@ -46,7 +46,7 @@ class DecodedStrips:
             while self._decoded < bottom:
                 self._decode_next()
             self._spool.seek(top * rows[0].nbytes)
-            self._spool.readinto(rows)
+            self._spool.readinto(rows.data)
         stored = rows[..., left:right].transpose(1, 0, 2)
         with np.errstate(over="ignore"):
             planes[:] = stored[: len(self._bands)]
@@ -83,5 +83,5 @@ class DecodedStrips:
             self._failure = error
             raise
         self._spool.seek(self._decoded * rows[0].nbytes)
-        self._spool.write(rows)
+        self._spool.write(rows.data)
         self._decoded = bottom
