@@ -93,7 +93,7 @@ class Header:
 
     def body(self, table: list[list[str]]) -> list[tuple[int, list[str]]]:
         """Return the rows below, numbered as a spreadsheet does, less blanks, units and totals."""
-        numbered = []
+        numbered: list[tuple[int, list[str]]] = []
         for number, row in enumerate(table[self.end :], self.end + 1):
             first = next(filter(str.strip, row), None)
             if not first or row in self.rows or plain(first).rstrip(":") in TOTALS:

@@ -135,7 +135,12 @@ class CrewSheets:
         assumed = math.isnan(self._errors[row])
         error = math.ceil(self._assumed[row] if assumed else self._errors[row])
         return _Crown(
-            Markup(image), mark, self._trees.stage[row], error, assumed, picture and picture.jpeg
+            Markup(image),
+            mark,
+            self._trees.stage[row],
+            error,
+            assumed,
+            picture.jpeg if picture else None,
         )
 
     def _cut_picture(self, box: list[float], height: float) -> Picture | None:
@@ -157,7 +162,8 @@ class CrewSheets:
         rows = np.unique(np.linspace(0, len(stops) - 1, _MOST_LABELS).round().astype(int)).tolist()
         for x, y in (spots[row] for row in rows):
             placer.reserve(x - dot / 2, y - dot / 2, x + dot / 2, y + dot / 2)
-        labels = [(stops[r].order, placer.place(str(stops[r].order), *spots[r], dot)) for r in rows]
+        numbered = [(stops[row].order, *spots[row]) for row in rows]
+        labels = [(order, placer.place(str(order), x, y, dot)) for order, x, y in numbered]
         return {
             "width": width,
             "height": height,

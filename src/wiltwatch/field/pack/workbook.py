@@ -60,7 +60,7 @@ def write_workbook(
     `shifted` are the same stops in GCJ-02, if that was asked for. `pack` is the survey's code,
     which goes in every row so that it survives copying. `outside` counts the trees in no area.
     """
-    sheets = {
+    sheets: dict[str, Columns] = {
         "list": _trees(stops, shifted, grid, pack),
         "extra": [(heading, ()) for heading in ("longitude", "latitude", "class", *_TO_FILL)],
     }
