@@ -49,7 +49,7 @@ def visit(browser):
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE)
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         own = (address.partition("#")[0], "data:")
         page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
         if script:

@@ -198,6 +198,8 @@ def test_mistakes_name_their_cure(folder, tmp_path):
     with pytest.raises(WiltwatchError, match="at least one class"):
         start_labelling(tmp_path / "forest.tif", tmp_path / "new", [" "])
     assert not (tmp_path / "new").exists()
+    with pytest.raises(WiltwatchError, match="To label pictures"), serve_review(tmp_path):
+        pass
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(WiltwatchError, match="Leave out --port"),

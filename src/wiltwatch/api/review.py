@@ -35,7 +35,12 @@ def serve_review(folder: str | Path, *, port: int = 0) -> Iterator[str]:
         folder: A survey's folder. Without its imagery, the page shows the stored pictures.
         port: By default any free one.
     """
-    with open_survey(record_in(folder)) as survey:
+    if (record := record_in(folder)).is_dir() and not (record / SURVEY_FILE).exists():
+        raise WiltwatchError(
+            f"{record / SURVEY_FILE} does not exist. Give a folder that `wiltwatch survey` wrote. "
+            f'To label pictures, run: wiltwatch review labels --imagery "{folder}" --classes NAMES'
+        )
+    with open_survey(record) as survey:
         for note in [] if survey.settings.pictures else check_views(survey):
             logging.getLogger("wiltwatch").warning("Note: %s", note)
         try:

@@ -82,6 +82,7 @@ def _sentence(english: str) -> str:
 
 def _value(english: str) -> str:
     english = re.sub(r" and ([\d,]+) more$", r" 及另外 \1 个", english)
+    english = re.sub(r"([\d,]+) file\(s\) in (.+?/)", r"\2 中的 \1 个文件", english)
     return _read("messages.zh.json").get(english, english)
 
 

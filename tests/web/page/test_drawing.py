@@ -35,6 +35,9 @@ def test_choosing_a_class_to_draw_with_changes_no_tree(tmp_path, review):
         assert "Some trees have that class" in person.text("#message")
         person.press("Escape", "1")
         person.click("#rename")
+        person.page.fill("#class-name", " ")
+        person.press("Enter")
+        assert "must have 1 to 80 characters" in person.text("#message")
         person.page.fill("#class-name", "枯死")
         person.press("Enter")
         assert stored(folder, "class") == {1: "枯死", 2: "grey", 3: "枯死", 4: "pale"}
@@ -105,6 +108,7 @@ def test_no_control_covers_the_map_and_every_key_has_a_button(address, review):
         }""")
         assert not any(covered)
         assert person.page.evaluate("document.documentElement.scrollWidth") == size[0]
+        assert person.page.locator("nav").evaluate("(nav) => nav.scrollWidth") <= size[0]
         accept = person.page.locator("#accept").bounding_box()
         assert accept["y"] + accept["height"] <= size[1]
     keys = set(person.page.locator("button kbd").all_text_contents())
@@ -121,6 +125,10 @@ def test_plain_pictures_are_labelled_in_their_own_pixels(tmp_path, review):
         assert person.text("#progress") == "0 of 2 pictures searched · a.jpg"
         assert person.colour() == pytest.approx(RED, abs=12)
         person.drag((40, 30), (140, 90), (400, 300))
+        person.drag((60, 40), (90, 70), (400, 300))  # a spot on a spot is no duplicate
+        assert person.text("#total") == "2 labels listed"
+        person.press("z")
+        assert person.text("#total") == "1 label listed"
         person.finish()
         person.press("2")
         person.drag((20, 300), (120, 480), (200, 500))

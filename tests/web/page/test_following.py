@@ -2,15 +2,17 @@
 
 import re
 
+import numpy as np
 import pytest
+import shapely
 from playwright.sync_api import expect
 from pyproj import Transformer
 from rasters import CRS, NORTH, WEST
-from web.surveys import BLUE, CANDIDATES, GREEN, RED, make_survey, stored
+from web.surveys import BLUE, CANDIDATES, GREEN, RED, box, events, make_survey, stored
 
 from wiltwatch.api.changes import compare_surveys
 from wiltwatch.api.review import serve_review
-from wiltwatch.store.records import Event
+from wiltwatch.store.records import Areas, Event
 from wiltwatch.store.survey import open_survey
 
 
@@ -69,6 +71,7 @@ def test_both_seasons_are_shown_after_changes(tmp_path, review):
     for season in ("spring", "autumn"):
         (tmp_path / season).mkdir()
     before = [(*row[:4], BLUE) for row in CANDIDATES[1:]]
+    before.append((100, 100, "red", 0.9, RED))  # which the new flight lacks
     old, new = make_survey(tmp_path / "spring/old", before), make_survey(tmp_path / "autumn/new")
     compare_surveys(old, new, tmp_path / "both", shift=(0, 0))
     middles = """all => all.map((c) =>
@@ -84,6 +87,38 @@ def test_both_seasons_are_shown_after_changes(tmp_path, review):
             pytest.approx(GREEN, abs=30),
             pytest.approx(RED, abs=30),
         )
+        person.press("d")
+        written = len(events(tmp_path / "both"))
+        person.drag((5, 35), (10, 40))  # left of the line, where the earlier flight shows
+        assert len(events(tmp_path / "both")) == written
+        person.click("[data-mode=misses]", "[data-choice=gone]")
+        gone = int(person.tree[1:])
+        person.press("a")
+        assert stored(tmp_path / "both", "change, to_visit")[gone] == ("missed", "yes")
+
+
+def test_layers_can_be_switched(tmp_path, review):
+    folder = make_survey(tmp_path / "s", unjudged=box(175, 25, 25))
+    with open_survey(folder) as survey:
+        outlines = np.array([shapely.MultiPolygon([shapely.box(*box(60, 100, 40))])])
+        survey.set_areas(Areas(np.array(["北山"], object), outlines))
+        survey.record([Event("lab", 4, "positive")])
+    notes = """window.written = new Set();
+      const { fillText } = CanvasRenderingContext2D.prototype;
+      CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+        written.add(text);
+        fillText.call(this, text, ...rest);
+      };"""
+    with serve_review(folder) as address:
+        person = review(address, script=notes)
+        assert "red" in person.page.evaluate("[...written]")  # a box shows its class
+        person.press("0")
+        assert {"北山", "positive"} <= set(person.page.evaluate("[...written]"))
+        views = {person.page.locator("#map").screenshot()}
+        for layer in ("areas", "coverage", "results", "boxes"):
+            person.click(f"#layer-{layer}")
+            views.add(person.page.locator("#map").screenshot())
+        assert len(views) == 5
 
 
 def test_stored_pictures_serve_without_the_imagery_wholly_in_chinese(tmp_path, review):

@@ -73,7 +73,9 @@ def refuse_duplicate(survey: Survey, outline: shapely.Polygon, own: int | None =
     near = trees_in(survey, outline)
     near = near[(near.to_visit | near.has_result | (near.review == "accepted")) & (near.ids != own)]
     shared = shapely.area(shapely.intersection(near.outlines, outline))
-    shares = shared / np.minimum(shapely.area(near.outlines), outline.area)
+    # In plain pictures one object may lie on another, as a spot does on a leaf.
+    measure = np.maximum if survey.settings.pictures else np.minimum
+    shares = shared / measure(shapely.area(near.outlines), outline.area)
     if (shares >= SAME_TREE).any():
         name = f"{id_prefix(survey.settings.unit)}{near.ids[shares.argmax()]}"
         raise WiltwatchError(f"That is {name}, which is marked already.")

@@ -89,7 +89,7 @@ export class Actions {
     } else if (found && scene.isSearching) scene.select(found.tree);
     else if (found && afar) this.visit({ tree: found.tree });
     else if (found) scene.go({ tree: found.tree });
-    else if (scene.tool === "draw" && map.isCloseUp) await this.#propose(point);
+    else if (scene.tool === "draw" && map.isCloseUp && map.mayDrawAt(point)) await this.#propose(point);
     else if (scene.isSearching) scene.select(undefined);
   }
 
@@ -345,8 +345,8 @@ export class Actions {
     const [short, long] = sides(box).sort((a, b) => a - b);
     const own = scene.tool === "fix" && scene.focus.tree;
     const marked = ({ tree }) => tree !== own && (toVisit(tree) || tree.result);
-    // Only the server has the true outline of a patch, or the scale of a photo.
-    const others = survey.unit === "patch" ? [] : this.map.placed(box).filter(marked);
+    // Only the server has the true outline of a patch, and the rule for plain pictures.
+    const others = survey.unit === "tree" ? this.map.placed(box).filter(marked) : [];
     const twin = others.find((other) => sharedPart(other.box, box) >= same)?.tree;
     const onGround = scene.focus.photo === undefined;
     const problem = [

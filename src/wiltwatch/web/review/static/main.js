@@ -55,6 +55,7 @@ function paint() {
   const on = (name, ...values) => (event) => act(event.timeStamp, name, ...values);
   const page = { scene, survey, use, on, act, mapElement: $("map") };
   document.documentElement.lang = language;
+  document.body.dataset.tab = scene.mode;
   $("grid").hidden = !scene.focus.page;
   const parts = { header: Header, tools: Tools, footer: Footer, grid: Grid, panel: Panel, help: Help };
   for (const [id, Part] of Object.entries(parts)) render(html`<${Part} ...${page} />`, $(id));

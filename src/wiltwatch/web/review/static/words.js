@@ -8,9 +8,10 @@ const remembered = document.cookie.match(/wiltwatch-language=(en|zh)/)?.[1];
 
 export let language = remembered ?? (navigator.language.startsWith("zh") ? "zh" : "en");
 
-/** Return a phrase with its {names} filled in. */
+/** Return a phrase with its {names} filled in. After a {count} of 1, a plural is made singular. */
 export function say(phrase, values = {}) {
-  const text = Object.hasOwn(words[language], phrase) ? words[language][phrase] : phrase;
+  let text = Object.hasOwn(words[language], phrase) ? words[language][phrase] : phrase;
+  if (values.count === 1) text = text.replace(/(\{count\} [a-z]+?)(?:(?<=ch)e)?s\b/, "$1");
   return text.replace(/\{(\w+)\}/g, (whole, name) =>
     Object.hasOwn(values, name) ? values[name].toLocaleString("en") : whole,
   );

@@ -169,10 +169,12 @@ export class TreeMap {
     return survey.plotSide / resolution >= Math.min(1.5 * CLOSE_UP, side / 2);
   }
 
-  /** Whether a drag that starts at a point may draw. Beyond the open plot, it moves the map. */
+  /** Whether a tree may be drawn at a point: not beyond the open plot, nor on the earlier flight. */
   mayDrawAt(point) {
-    const { survey, scene } = this;
-    const { plot } = scene.focus;
+    const { survey, scene, extent } = this;
+    const { plot, photo } = scene.focus;
+    const swipe = extent[0] + scene.swipe * (extent[2] - extent[0]);
+    if (scene.layers.earlier && photo === undefined && point[0] < swipe) return false;
     return !plot || overlap(around(point, survey.limits.usual), survey.plotBox(plot));
   }
 

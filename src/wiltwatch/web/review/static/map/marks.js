@@ -6,7 +6,7 @@ import { cardKey, crownKey } from "../model/cache.js";
 import { say, term } from "../words.js";
 
 const SMALLEST_BOX = 7; // pixels; a smaller tree is a dot
-const SMALLEST_NAMED = 22;
+const SMALLEST_NAMED = 22; // or any box, in an open plot
 const MOST_NAMED = 200;
 export const CLOSE_UP = 200; // pixels across a plot
 
@@ -26,6 +26,8 @@ export const STYLES = {
 };
 const SEARCHED = "#8ff0b0";
 const REFUSED = "#ff4d4d";
+
+const edgesOf = ([x, y, width, height]) => [x, y, x + width, y + height];
 
 export const styleOf = (survey, tree) => (survey.isNewlyListed(tree) ? "newly listed" : tree.state);
 
@@ -121,13 +123,17 @@ export class Marks {
       }
       this.#outline(boxes, colour, 1.5, dashes);
     }
-    for (const { tree, box } of placed.length <= MOST_NAMED ? placed : []) {
-      const result = scene.layers.results && tree.result;
-      const name = pixels(box) >= SMALLEST_NAMED && tree.state !== "rejected" && tree.name;
-      const text = [name, result].filter(Boolean).map(term).join(" · ");
-      if (text) this.#tag(box, text, STYLES[styleOf(survey, tree)][0]);
-    }
     const chosen = placed.find(({ tree }) => tree === scene.focus.tree);
+    const named = placed.length <= MOST_NAMED ? placed : [];
+    const least = survey.plotSide / this.frame.viewState.resolution >= CLOSE_UP && scene.focus.plot ? 0 : SMALLEST_NAMED;
+    // No tag may hide another tag, or the crown that is being judged.
+    const taken = chosen ? [edgesOf(this.#rectangle(chosen.box))] : [];
+    for (const { tree, box } of new Set([chosen, ...named].filter(Boolean))) {
+      const result = scene.layers.results && tree.result;
+      const name = pixels(box) >= least && tree.state !== "rejected" && tree.name;
+      const text = [name, result].filter(Boolean).map(term).join(" · ");
+      if (text) this.#tag(box, text, STYLES[styleOf(survey, tree)][0], [false, true], taken);
+    }
     if (chosen) this.#selected(chosen);
   }
 
@@ -156,19 +162,24 @@ export class Marks {
       }
       this.#stroke(colour, 3);
     } else this.#outline([box], colour, 3.5, dashes);
-    this.#tag(box, this.survey.label(tree.id), "#fff", true);
+    this.#tag(box, this.survey.label(tree.id), "#fff", [true]);
   }
 
-  /** Write on a coloured tag above a box, or below it. */
-  #tag(box, text, colour, below = false) {
+  /** Write on a tag above a box or `below` it, on the first of those sides that is not `taken`. */
+  #tag(box, text, colour, below = [false], taken = []) {
     const pen = this.#pen;
     const [x, y, , height] = this.#rectangle(box);
-    const [short, top] = [text.length > 60 ? `${text.slice(0, 59)}…` : text, below ? y + height + 2 : y - 17];
+    const short = text.length > 60 ? `${text.slice(0, 59)}…` : text;
     pen.font = "600 11px system-ui, sans-serif";
+    const width = pen.measureText(short).width + 8;
+    const places = below.map((under) => [x - 1, under ? y + height + 2 : y - 17, width, 15]);
+    const place = places.find((one) => !taken.some((other) => overlap(edgesOf(one), other)));
+    if (!place) return;
+    taken.push(edgesOf(place));
     pen.fillStyle = colour;
-    pen.fillRect(x - 1, top, pen.measureText(short).width + 8, 15);
+    pen.fillRect(...place);
     pen.fillStyle = "#000";
-    pen.fillText(short, x + 3, top + 11.5);
+    pen.fillText(short, x + 3, place[1] + 11.5);
   }
 
   #toScreen(east, north) {

@@ -10,7 +10,7 @@ export const ORDERS = {
 
 const waiting = (tree) => tree.state === "waiting";
 
-/** The choices of the Crowns tab. Each tells which trees it holds. */
+/** The choices of the tabs that list trees. Each tells which trees it holds. */
 export const FILTERS = {
   waiting,
   "newly listed": (tree, survey) => survey.isNewlyListed(tree),
@@ -18,6 +18,8 @@ export const FILTERS = {
   accepted: (tree) => tree.review === "accepted",
   rejected: (tree) => tree.review === "rejected",
   "field results": (tree) => tree.result !== "",
+  candidates: (tree) => tree.state === "low score",
+  gone: (tree) => tree.state === "gone",
 };
 const LOOKING_AGAIN = ["accepted", "rejected", "field results"];
 
@@ -27,7 +29,7 @@ export class Queue {
   #listed;
   #progress;
 
-  /** `choice` is one of FILTERS, or under Likely misses "candidates" or "not judged". */
+  /** `choice` is one of FILTERS, or "not judged" for the plots of that ground. */
   constructor(survey, mode, choice, order) {
     Object.assign(this, { survey, mode, choice, order });
     /** A queue of things to do comes round to those skipped. A list to look through ends. */
@@ -77,7 +79,7 @@ export class Queue {
 
   #counts(tree) {
     if (this.mode === "sample") return true;
-    if (this.mode === "misses") return tree.state === "low score" || tree.review !== "";
+    if (this.mode === "misses") return FILTERS[this.choice](tree) || tree.review !== "";
     return waiting(tree) || (isShown(tree) && isJudged(tree));
   }
 
@@ -85,7 +87,6 @@ export class Queue {
     if (plot) return !this.survey.isSearched(plot);
     if (!tree) return true;
     if (this.mode === "sample") return !isJudged(tree);
-    if (this.mode === "misses") return tree.state === "low score";
     return FILTERS[this.choice](tree, this.survey);
   }
 
@@ -123,6 +124,7 @@ export class Queue {
     if (mode === "plots" || mode === "photos" || choice === "not judged") return [];
     const all = [...survey.trees.values()];
     if (mode !== "misses") return all.sort(ORDERS[this.order]);
+    if (choice === "gone") return all.filter(FILTERS.gone);
     return all.filter((tree) => tree.score < survey.threshold).sort(ORDERS["highest score first"]);
   }
 }

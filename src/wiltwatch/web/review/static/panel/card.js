@@ -1,7 +1,7 @@
 // The selected tree's card: all that is known of it, and the buttons that judge it.
 
 import { Button, html } from "../html.js";
-import { span } from "../model/boxes.js";
+import { around, middle, span } from "../model/boxes.js";
 import { cardKey, crownKey } from "../model/cache.js";
 import { say, term } from "../words.js";
 import { Crown, State, describe, when } from "./parts.js";
@@ -30,7 +30,7 @@ export function Card(page) {
   ].map((parts) => parts.filter(Boolean).join(" · "));
   const place = card && [
     say("latitude {lat}, longitude {lon}", { lat: card.lat.toFixed(6), lon: card.lon.toFixed(6) }),
-    card.error_m && say("± {metres} m", { metres: card.error_m }),
+    card.error_m && say("± {metres} m", { metres: card.error_m }).replaceAll(" ", "\u00a0"),
     card.area,
   ];
   return html`<section id="tree">
@@ -77,9 +77,11 @@ function Seasons({ scene, survey, use }) {
   const { tree } = scene.focus;
   if (!survey.seasons) return null;
   const pictures = [use(`${crownKey(tree)}&earlier=true`), use(crownKey(tree))];
+  const side = Math.min(...pictures.filter(Boolean).map((picture) => span(picture.box)));
+  const frame = around(middle(tree.box), side / 2); // both at one scale
   return html`<div id="seasons" class="row">
     ${pictures.map((picture, index) => html`<figure>
-      <${Crown} picture=${picture} box=${tree.box} />
+      <${Crown} picture=${picture} box=${tree.box} frame=${frame} />
       <figcaption>${survey.seasons[index]}${picture === null && ` · ${say("no picture")}`}</figcaption>
     </figure>`)}
   </div>`;

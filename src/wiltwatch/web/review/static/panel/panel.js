@@ -54,11 +54,12 @@ export function Panel(page) {
 function Progress({ scene, survey, on }) {
   const { queue, mode, focus } = scene;
   const { trees, plots } = queue.progress;
+  const name = survey.pictures[focus.plot]?.name ?? survey.photos[focus.photo]?.name;
   const parts = [
-    trees.all && say("{done} of {all} crowns checked", trees),
+    focus.photo === undefined && trees.all && say("{done} of {all} crowns checked", trees),
     plots.all && say("{done} of {all} plots searched", plots),
-    survey.pictures[focus.plot]?.name,
-    focus.photo !== undefined && `${survey.photos[focus.photo].name} (${focus.photo + 1} / ${survey.photos.length})`,
+    focus.photo !== undefined && `${focus.photo + 1} / ${survey.photos.length}`,
+    name,
   ];
   const { states } = survey.tally;
   const toDo = ["waiting", states.has("newly listed") && "newly listed", survey.seasons && "new"];
@@ -66,10 +67,10 @@ function Progress({ scene, survey, on }) {
   const choices = {
     crowns: [...toDo, "accepted", "rejected", reported && "field results"],
     grid: toDo,
-    misses: ["candidates", survey.unjudgedPlots.length && "not judged"],
+    misses: ["candidates", states.has("gone") && "gone", survey.unjudgedPlots.length && "not judged"],
   }[mode];
   return html`<section>
-    <p id="progress">${parts.filter(Boolean).join(" · ")}</p>
+    <p id="progress" title=${name}>${parts.filter(Boolean).join(" · ")}</p>
     <progress max=${trees.all + plots.all || 1} value=${trees.done + plots.done} />
     ${choices && html`<div id="choices" class="chips">
       ${choices.filter(Boolean).map((choice) => html`<${Button} key=${choice} text=${choice} data-choice=${choice} aria-pressed=${queue.choice === choice} onClick=${on("choose", choice)} />`)}

@@ -2,20 +2,22 @@
 
 import { html } from "../html.js";
 import { STYLES, styleOf } from "../map/marks.js";
+import { sides } from "../model/boxes.js";
 import { say, term } from "../words.js";
 
-/** A crown's picture, with the corners of its box marked. */
-export function Crown({ picture, box, size = 256, ...attributes }) {
+/** A crown's picture, with the corners of its box marked. `frame` is the ground to show. */
+export function Crown({ picture, box, frame = picture?.box, size = 256, ...attributes }) {
   const draw = (canvas) => {
-    if (!canvas || (canvas.picture === picture && canvas.box === `${box}`)) return;
-    Object.assign(canvas, { picture, box: `${box}` });
+    if (!canvas || (canvas.picture === picture && canvas.box === `${box} ${frame}`)) return;
+    Object.assign(canvas, { picture, box: `${box} ${frame}` });
     const pen = canvas.getContext("2d");
     pen.clearRect(0, 0, size, size);
     if (!picture) return;
-    const [west, south, east, north] = picture.box;
+    const [west, south, east, north] = frame;
     const scale = size / Math.max(east - west, north - south);
     pen.imageSmoothingQuality = "high";
-    pen.drawImage(picture.image, 0, 0, (east - west) * scale, (north - south) * scale);
+    const place = [picture.box[0] - west, north - picture.box[3], ...sides(picture.box)];
+    pen.drawImage(picture.image, ...place.map((metres) => metres * scale));
     const [left, right] = [box[0], box[2]].map((x) => (x - west) * scale);
     const [top, bottom] = [box[3], box[1]].map((y) => (north - y) * scale);
     const arm = Math.min(right - left, bottom - top) / 5;

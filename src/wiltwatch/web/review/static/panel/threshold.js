@@ -38,7 +38,7 @@ export function Threshold({ scene, survey, on, act }) {
   return html`<section id="scores">
     <h3>
       <label for="threshold">${say("Threshold")}</label>
-      <output id="threshold-text">${value.toFixed(2)} · ${say("{count} candidates pass", { count })}</output>
+      <output id="threshold-text">${value.toFixed(2)} · ${say("{count} candidates above it", { count })}</output>
     </h3>
     <svg viewBox="0 0 ${BINS} 1" preserveAspectRatio="none">
       ${bins.map((tall, bin) => html`<rect x=${bin} y=${1 - tall / most} width="0.8" height=${tall / most} fill=${colour((bin + 0.5) / BINS)} />`)}
