@@ -61,7 +61,7 @@ def make_survey(mosaic, folder, trees):
 
 
 def time_page(browser, folder, crowns, pause):
-    page = browser.new_page(viewport={"width": 1440, "height": 860})
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
     command = [sys.executable, "-m", "wiltwatch", "review", folder, "--no-browser"]
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
@@ -83,6 +83,7 @@ def time_page(browser, folder, crowns, pause):
     return {
         "command_ready_s": round(listening, 2),
         "open_s": round(opened, 2),
+        "open_after_address_s": round(opened - listening, 2),
         "next_crown_first_paint_ms": {"median": median[0], "p95": slow[0]},
         "next_crown_sharp_ms": {"median": median[1], "p95": slow[1]},
     }
