@@ -11,6 +11,15 @@ COLOUR_IN_MIDDLE = """(down = 0) => {
   const [x, y] = [canvas.width / 2, canvas.height / 2 + down];
   return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data].slice(0, 3);
 }"""
+# A driver's own double click falls apart into two clicks on a busy computer.
+_TWO_CLICKS = """async (button, counted) => {
+  const click = (detail) => new MouseEvent("click", { detail, bubbles: true });
+  const at = (event, time) => Object.defineProperty(event, "timeStamp", { value: time });
+  const later = performance.now() + 60_000; // by then, anything is on screen
+  button.dispatchEvent(counted ? click(1) : at(click(1), later));
+  while (document.body.dataset.ready !== "true") await new Promise(requestAnimationFrame);
+  button.dispatchEvent(counted ? click(2) : at(click(1), later + 150));
+}"""
 _ROOM = 1.08
 
 
@@ -38,6 +47,11 @@ class Reviewer:
         for selector in selectors:
             self.page.click(selector, **options)
             self.rest()
+
+    def click_twice(self, selector, counted):
+        """Double-click so slowly that the next tree is on screen, or tap twice with no count."""
+        self.page.locator(selector).evaluate(_TWO_CLICKS, counted)
+        self.rest()
 
     def look_through(self):
         """Wait until the open plot or grid has been on screen long enough to be searched."""

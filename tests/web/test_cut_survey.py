@@ -137,6 +137,26 @@ def test_a_chip_survey_gives_chips(tmp_path, look_alikes, other):
     assert middles == {("red", RED): 4, (other, BLUE): 2, (other, GREEN): 4}
 
 
+def test_chips_are_cut_as_the_model_was_trained_on_them(tmp_path):
+    made = {"model": {"card": {"task": "classify", "scale": 2}}, "unit": "patch", "chip_m": 8}
+    review(
+        folder := make_survey(tmp_path / "s", **made), Judge(1, "accepted"), Judge(4, "accepted")
+    )
+    assert cut_survey(folder, tmp_path / "d", ratio=(1, 1)).resolution == PIXEL
+
+
+def test_a_patch_of_several_chips_gives_each_of_them(tmp_path):
+    made = {"model": {"card": {"task": "classify"}}, "unit": "patch", "chip_m": 4}
+    folder = make_survey(
+        tmp_path / "s", [(21, 21, "red", 0.9, RED), (121, 71, "red", 0.9, RED)], **made
+    )
+    review(folder, Judge(1, "accepted", box=box(21, 21, 6)), Judge(2, "accepted"))
+    cut_survey(folder, tmp_path / "d", resolution=PIXEL / 2, ratio=(1, 1))
+    chips = [read_picture(sample.image) for sample in read_dataset(tmp_path / "d").samples]
+    red = sum((chip[..., 0] > 130).sum() for chip in chips) * (PIXEL / 2) ** 2
+    assert len(chips) == 9 + 1 and red == pytest.approx(6**2 + 4**2, rel=0.03)
+
+
 def test_finished_plain_pictures_become_a_data_set(tmp_path):
     (pictures := tmp_path / "leaves").mkdir()
     for number in range(4):

@@ -215,13 +215,14 @@ def cut_survey(
     Labelled plain pictures are copied whole. The other arguments are those of `cut_dataset`.
     """
     from wiltwatch.datasets.cut.chips import cut_chips
-    from wiltwatch.datasets.cut.grid import CutSettings
+    from wiltwatch.datasets.cut.grid import LEAST_TILE, CutSettings
     from wiltwatch.datasets.cut.plan import fit_to_ground, kept_bands
     from wiltwatch.datasets.cut.reviewed import Review
     from wiltwatch.datasets.cut.tiles import cut_tiles
     from wiltwatch.field.sampling.plots import searched_ground
     from wiltwatch.store.survey import open_survey
     from wiltwatch.survey.common.imagery_links import open_imagery
+    from wiltwatch.survey.common.resolution import training_resolution
     from wiltwatch.survey.display.board import record_in
 
     check_resolution(resolution)
@@ -240,8 +241,10 @@ def cut_survey(
         with open_imagery(source) as view:
             bands = kept_bands(view, kind, list((card.get("spectra") or {}).get("sources", ())))
         if resolution is None:
-            resolution = max(view.resolution, source.settings.resolution * card.get("scale", 1))
-        usual = round((source.settings.chip_m or 0) / resolution) or kind.tile
+            trained = training_resolution(kind, card.get("scale", 1), source.settings.resolution)
+            resolution = max(view.resolution, trained)
+        chip = source.settings.chip_m
+        usual = max(round(chip / resolution), LEAST_TILE) if chip else kind.tile
         tiling = CutSettings(
             usual if tile is None else tile, block, background, shares, seed, bands
         )

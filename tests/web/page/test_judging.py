@@ -36,9 +36,10 @@ def test_keys_judge_the_queue(folder, review):
 
 def test_a_double_click_or_a_key_ahead_of_the_screen_decides_one_thing(folder, address, review):
     person = review(address)
-    for button in ("#accept", "#reject"):
-        person.page.dblclick(button, delay=120)
-        person.rest()
+    person.click_twice("#accept", counted=True)
+    person.click_twice("#reject", counted=False)
+    person.page.reload()
+    person.rest()
     person.page.evaluate(
         "() => [1, 2].forEach(() => document.body.dispatchEvent("
         "new KeyboardEvent('keydown', { key: 'a', bubbles: true })))"
@@ -47,7 +48,7 @@ def test_a_double_click_or_a_key_ahead_of_the_screen_decides_one_thing(folder, a
     assert "Nothing was decided" in person.text("#message")
     person.open_plot(175, 25)
     person.look_through()
-    person.page.dblclick("#finish", delay=250)
+    person.page.dblclick("#finish")
     person.rest()
     assert [(kind, tree) for _, kind, tree, *_ in events(folder)] == [
         ("review", 1), ("review", 2), ("review", 3), ("searched", None),

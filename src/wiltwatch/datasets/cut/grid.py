@@ -24,6 +24,7 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.imagery.spectral.names import known_band
 
+LEAST_TILE = 32
 MIN_VISIBLE = 0.2  # of a crown's area, for the tile to get a box
 _MIN_IMAGED = 0.5  # of a box or a background tile
 _MIN_REVIEWED = 0.1  # of a background tile, where scattered plots were reviewed
@@ -48,8 +49,8 @@ class CutSettings:
     """Those that the mosaic reads at full depth; without them it is 8-bit RGB, saved as JPEG."""
 
     def __post_init__(self) -> None:
-        if not 32 <= self.tile <= 4096:
-            raise WiltwatchError(f"--tile is {self.tile}. Give 32 to 4096 pixels.")
+        if not LEAST_TILE <= self.tile <= 4096:
+            raise WiltwatchError(f"--tile is {self.tile}. Give {LEAST_TILE} to 4096 pixels.")
         if self.block is not None and not 0 < self.block < math.inf:
             raise WiltwatchError(f"--block is {self.block:g}. Give metres above 0.")
         if not 0 <= self.background <= 1000:

@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from wiltwatch.datasets.classes import ClassList
+from wiltwatch.datasets.cut.chips import POINT_METRES
 from wiltwatch.datasets.cut.crowns import Crowns
 from wiltwatch.datasets.cut.grid import MIN_VISIBLE, CutSettings
 from wiltwatch.errors import WiltwatchError
@@ -84,24 +85,23 @@ class Review:
         return Reviewed(crowns, ground, trees[self._rejected].centres())
 
     def chips(self, tiling: CutSettings, resolution: float) -> Crowns:
-        """Return the accepted patches, and as other ground the rejected ones and searched squares.
+        """Return a point for each chip: of the judged patches, and of some searched ground.
 
-        Nobody says which kind of other ground it is, so several look-alike classes become one.
+        Nobody says which kind of other ground a chip is, so several look-alike classes become one.
         """
         trees, others, side = self._trees, self._settings.look_alikes, tiling.tile * resolution
         other = others[0] if len(others) == 1 else OTHER_GROUND
-        suspect = self._accepted & ~np.isin(trees.classes, others)
-        wanted = np.maximum(shapely.area(trees.outlines[suspect]) / side**2, 1).sum()
-        # The chip of a small patch is centred on it, and so reaches up to half its side beyond.
-        taken = shapely.buffer(trees.outlines[~self._unjudged], side / 2, join_style="mitre")
-        free = _without(np.array(self._plots, object), taken)
-        squares = _squares_in(shapely.union_all(free), side)
-        order = np.random.default_rng(tiling.seed % 2**64).permutation(len(squares))
-        squares = squares[order[: round(wanted * tiling.background)]]
-        shapes = np.concatenate([trees.outlines[~self._unjudged], squares])
-        names = np.where(suspect, trees.classes, other)[~self._unjudged].tolist()
+        suspect, judged = self._accepted & ~np.isin(trees.classes, others), ~self._unjudged
+        middles = [_middles(patch, side) for patch in trees.outlines[judged]]
+        names = np.repeat(np.where(suspect, trees.classes, other)[judged], list(map(len, middles)))
+        # The chip of a small patch reaches up to half its side beyond it.
+        taken = shapely.buffer(trees.outlines[judged], side / 2, join_style="mitre")
+        free = shapely.union_all(_without(np.array(self._plots, object), taken))
+        spare = np.random.default_rng(tiling.seed % 2**64).permutation(_whole_chips(free, side))
+        spare = spare[: round(np.count_nonzero(names != other) * tiling.background)]
+        points = shapely.buffer(shapely.points(np.vstack([*middles, spare])), POINT_METRES / 2)
         classes = [other if name in others else name for name in self._names]
-        return self._crowns(shapes, np.array(names + [other] * len(squares), object), classes)
+        return self._crowns(points, np.append(names, np.full(len(spare), other, object)), classes)
 
     def _crowns(self, shapes: np.ndarray, names: np.ndarray, known: list[str]) -> Crowns:
         classes = ClassList()
@@ -125,15 +125,22 @@ def _rounded(outlines: np.ndarray) -> np.ndarray:
     return outlines
 
 
-def _squares_in(ground: shapely.Geometry, side: float) -> np.ndarray:
-    """Return the squares of the chips' grid that lie wholly on some ground."""
-    found = [np.empty(0, object)]
-    for part in shapely.get_parts(ground):
-        if part.is_empty:
-            continue
-        west, south, east, north = np.floor(np.divide(part.bounds, side)).astype(int)
-        cells = np.mgrid[west : east + 1, south : north + 1].reshape(2, -1).T
-        squares = shapely.box(*(np.hstack([cells + 1e-3, cells + 1 - 1e-3]) * side).T)
-        shapely.prepare(part)
-        found.append(squares[shapely.contains(part, squares)])
-    return np.concatenate(found)
+def _middles(patch: shapely.Geometry, side: float) -> np.ndarray:
+    """Return the (n, 2) middles of the chips that fill a patch. A small one gets a single chip."""
+    corners = np.reshape(patch.bounds, (2, 2))
+    across, up = np.maximum(np.ptp(corners, axis=0) / side + 0.25, 1).astype(int)
+    steps = np.mgrid[:across, :up].reshape(2, -1).T - (np.array([across, up]) - 1) / 2
+    middles = corners.mean(axis=0) + steps * side
+    middles = middles[shapely.contains_xy(patch, middles)]
+    return middles if len(middles) else shapely.get_coordinates(patch.point_on_surface())
+
+
+def _whole_chips(ground: shapely.Geometry, side: float) -> np.ndarray:
+    """Return the (n, 2) middles of chips that lie side by side, and wholly on some ground."""
+    found = [np.empty((0, 2))]
+    for part in shapely.get_parts(shapely.buffer(ground, -0.499 * side, join_style="mitre")):
+        if not part.is_empty:
+            west, south, east, north = part.bounds
+            middles = np.mgrid[west:east:side, south:north:side].reshape(2, -1).T + side / 2000
+            found.append(middles[shapely.contains_xy(part, middles)])
+    return np.vstack(found)

@@ -2,6 +2,7 @@
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.inference.card import Card
+from wiltwatch.tasks import Kind
 
 USUAL_CROWN = 4.0
 """Its width in metres."""
@@ -9,9 +10,18 @@ USUAL_CROWN = 4.0
 
 def zoom(card: Card) -> float:
     """Return how far a window is enlarged for the network, so that the mosaic need not be."""
-    if card.kind.gives_boxes or card.scale <= 1:
+    return _zoom(card.kind, card.scale)
+
+
+def training_resolution(kind: Kind, scale: float, working: float) -> float:
+    """Return the metres a pixel of a model's training pictures, from a survey's `resolution`."""
+    return working * scale / _zoom(kind, scale)
+
+
+def _zoom(kind: Kind, scale: float) -> float:
+    if kind.gives_boxes or scale <= 1:
         return 1
-    return card.scale if card.kind.per_picture else int(card.scale)
+    return scale if kind.per_picture else int(scale)
 
 
 def guess_resolution(card: Card, imagery: float) -> tuple[float, str]:

@@ -108,8 +108,8 @@ export class Actions {
 
   resize() {
     const { focus, queue } = this.scene;
-    if (focus.plot) this.refocus();
-    if (!focus.page || focus.page.length <= this.gridSize()) return;
+    if (focus.plot || this.scene.isEmpty) this.refocus();
+    if (!focus.page || focus.page.length === this.gridSize()) return;
     const { marks } = this.scene;
     queue.moveTo({ tree: focus.page[0] });
     this.#fillGrid();

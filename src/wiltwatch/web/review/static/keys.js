@@ -22,6 +22,7 @@ const KEYS = {
 };
 const MAY_REPEAT = ["back", "skip", "zoom"];
 const DOUBLE_CLICK_MILLISECONDS = 500;
+const DOUBLE_TAP_MILLISECONDS = 250; // not every browser counts the taps on a touch screen
 
 function meaning(event) {
   const key = event.key.toLowerCase();
@@ -54,17 +55,18 @@ export function watchKeys(act) {
   addEventListener("keyup", (event) => event.key?.toLowerCase() === "h" && showBoxes(event));
 
   // The second click of a double click lands on whatever the first has brought under the pointer.
-  let lastClick = -Infinity;
+  let [lastClick, lastButton] = [-Infinity, null];
   const onClick = (event) => {
     const button = event.target.closest("button");
     if (!button || !event.detail) return;
     button.blur(); // after a mouse click, Enter belongs to the plot again
-    const soon = event.timeStamp - lastClick < DOUBLE_CLICK_MILLISECONDS;
-    const again = event.detail === 2 || (event.detail > 2 && soon);
+    const gap = event.timeStamp - lastClick;
+    const counted = event.detail === 2 || (event.detail > 2 && gap < DOUBLE_CLICK_MILLISECONDS);
+    const again = counted || (button === lastButton && gap < DOUBLE_TAP_MILLISECONDS);
     if (again && !button.matches(".repeats")) {
       event.stopPropagation();
       event.preventDefault();
-    } else lastClick = event.timeStamp;
+    } else [lastClick, lastButton] = [event.timeStamp, button];
   };
   addEventListener("click", onClick, { capture: true });
 }
