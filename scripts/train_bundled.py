@@ -48,6 +48,21 @@ SCENE_STAGES = {
         },
         {"steps": 8000, "rate": 0.001, "batch": 10, "crop": 192},
     ),
+    "scenes-3": (
+        {
+            "tile": 0.42,
+            "drone": 0.12,
+            "aerial": 0.02,
+            "national": 0.1,
+            "shaded": 0.1,
+            "mountain": 0.06,
+            "ground": 0.17,
+            "snags": 0.14,
+            "open_stand": 0.11,
+            "plot": 0.11,
+        },
+        {"steps": 7000, "rate": 0.0007, "batch": 12, "crop": 176},
+    ),
 }
 """For each stage, the shares of scenes that it changes, and its settings."""
 DISCOLOURED_THRESHOLD = 0.2

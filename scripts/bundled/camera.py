@@ -42,11 +42,13 @@ def photograph(
     return cv2.resize(pixels, (side, side), interpolation=method)
 
 
-def photograph_from_far(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+def photograph_from_far(
+    rng: np.random.Generator, pixels: np.ndarray, coarsest: float
+) -> np.ndarray:
     """Return 8-bit pixels as a national survey gives them: coarse, stretched and blotchy."""
     side = len(pixels)
     pixels = _change_colours(rng, pixels, 0.7).clip(0, 255).astype(np.uint8)
-    coarse = round(side / rng.uniform(2.8, 6.5))  # its detail is often coarser than its pixels
+    coarse = round(side / rng.uniform(2.8, coarsest))  # its detail is often coarser than its pixels
     pixels = cv2.resize(pixels, (coarse, coarse), interpolation=cv2.INTER_AREA)
     amount = rng.uniform(-0.5, 1.2)
     pixels = cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (3, 3), 0), -amount, 0)
@@ -64,6 +66,15 @@ def photograph_from_far(rng: np.random.Generator, pixels: np.ndarray) -> np.ndar
         values += blotches * np.float32((0.6, -0.5, 0.9)) * np.float32(rng.uniform(1, 10))
     pixels = values.clip(0, 255).astype(np.uint8)
     return cv2.resize(pixels, (side, side), interpolation=pick(rng, _ENLARGING))
+
+
+def shade(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+    """Darken the middle tones and turn the shadows purple, as on a slope away from the sun."""
+    tones = np.linspace(0, 1, 256)[:, None] ** (
+        rng.uniform(1.2, 2) * rng.uniform((0.92, 1, 0.85), (1.03, 1, 1))
+    )
+    black = rng.uniform((5, 0, 20), (30, 10, 55))
+    return cv2.LUT(pixels, (black + tones * (255 - black)).astype(np.uint8)[None])
 
 
 def _stretch_bands(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:

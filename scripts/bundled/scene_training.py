@@ -37,6 +37,9 @@ KEPT_BATCHES = 100
 """Composing is slow, so each run of this many batches is shown twice, by different cameras."""
 MIN_VISIBLE = 0.4
 """A crown that the scene's edge cuts to less than this share is ignored."""
+OPEN_KINDS, OPEN_WEIGHT = ("plot", "quilt", "open_stand", "snags"), 2.5
+"""Real crowns in open stands score lower than pasted ones, so in the stages that have `snags` a
+miss in these scenes costs more."""
 ALARM_SCORE = 0.1
 
 
@@ -52,7 +55,7 @@ class SceneTask(DetectionTask):
         base: Model,
     ) -> None:
         super().__init__(plan, dataset, device, half_type(device))
-        self._maker = maker
+        self._maker, self._eager = maker, "snags" in maker.shares
         self._base = load_network(base).requires_grad_(False).to(device)
         self._base.to(memory_format=torch.channels_last)
         self._composed = lru_cache(KEPT_BATCHES)(self._compose)
@@ -63,6 +66,8 @@ class SceneTask(DetectionTask):
         batch, ignored = self._batch([photograph_scene(rng, scene) for scene in scenes])
         predictions, _ = self.forward(network, batch.images)
         logits = predictions.logits.masked_fill(ignored[..., None], -20)
+        weights = [OPEN_WEIGHT if self._eager and s.kind in OPEN_KINDS else 1 for s in scenes]
+        batch = batch._replace(class_weights=logits.new_tensor(weights)[:, None, None])
         loss = aligned_loss(predictions._replace(logits=logits), self._cells, batch)
         if tiles := [row for row, scene in enumerate(scenes) if scene.kind == "tile"]:
             own = type(predictions)(*(part[tiles] for part in predictions))

@@ -7,7 +7,7 @@ tells the network nothing.
 import cv2
 import numpy as np
 
-from bundled.camera import photograph, photograph_from_far
+from bundled.camera import photograph, photograph_from_far, shade
 from bundled.painting import (
     DEAD_COLOURS,
     FOLIAGE_COLOURS,
@@ -17,6 +17,7 @@ from bundled.painting import (
     mixed_colour,
     noise,
     pick,
+    recolour,
 )
 from bundled.sources import Cutout, Picture, Sources
 from wiltwatch.geo.boxes import areas, centres
@@ -48,10 +49,14 @@ def photograph_scene(rng: np.random.Generator, scene: Scene) -> Picture:
     if rng.random() < 0.5:
         pixels = pixels.transpose(1, 0, 2).copy()
         dead, doubtful = dead[:, [1, 0, 3, 2]], doubtful[:, [1, 0, 3, 2]]
-    if scene.kind == "national":
+    if scene.kind in ("national", "shaded"):
         span = np.sqrt(areas(dead))
         doubtful = np.vstack([doubtful, dead[(span < 22) & (span >= 16)]])
-        return Picture(photograph_from_far(rng, pixels), dead[span >= 22], doubtful)
+        if scene.kind == "shaded":
+            pixels = shade(rng, photograph_from_far(rng, pixels, 4.5))
+        else:
+            pixels = photograph_from_far(rng, pixels, 6.5)
+        return Picture(pixels, dead[span >= 22], doubtful)
     if scene.kind == "tile":
         return Picture(photograph(rng, pixels, 1, 0.5, stretch=False), dead, doubtful)
     real = scene.kind in ("drone", "mountain")
@@ -129,6 +134,40 @@ class SceneMaker:
             at, width = rng.uniform(0, side, 2), log_uniform(rng, 22, 80)
             if scene.is_free(at, width):
                 scene.paste(crown, at, width, True, colour)
+        return scene
+
+    def shaded(self, rng: np.random.Generator, side: int) -> Scene:
+        """The same, for a purple shade that can pass for a group of grey crowns."""
+        return self.national(rng, side)
+
+    def snags(self, rng: np.random.Generator, side: int) -> Scene:
+        """Small dead crowns and a few large red ones, in a real or drawn open stand."""
+        kind = rng.random()
+        if kind < 0.4:
+            picture = pick(rng, self.sources.plots)
+            scene = Scene.cut(rng, picture, side, side / 200 * log_uniform(rng, 0.95, 1.3))
+        elif kind < 0.55:
+            scene = Scene.cut(rng, pick(rng, self.sources.larch), side, log_uniform(rng, 0.75, 1.2))
+        else:
+            scene = self.open_stand(rng, side)
+            if rng.random() < 0.4 and not len(scene.dead):  # on grass
+                grass = recolour(rng, scene.pixels, mixed_colour(rng, FOLIAGE_COLOURS))
+                scene.pixels = grass * np.float32(rng.uniform(0.5, 0.9))
+        for _ in range(rng.integers(4)):
+            scene.add_log()
+        scene.shadow_length *= 2
+        for _ in range(rng.integers(2, 9)):
+            crown, colour, width = pick(rng, self.sources.neon_dead), None, log_uniform(rng, 7, 20)
+            if rng.random() < 0.25:
+                crown = pick(rng, pick(rng, (self.sources.neon_green, self.sources.neon_dead)))
+                colour, width = mixed_colour(rng, DEAD_COLOURS[:8]), log_uniform(rng, 16, 45)
+            at = rng.uniform(0, side, 2)
+            if scene.is_free(at, width):
+                scene.paste(crown, at, width, True, colour, False, rng.random() < 0.7)
+        for _ in range(rng.integers(6)):
+            at, width = rng.uniform(0, side, 2), log_uniform(rng, 7, 20)
+            if scene.is_free(at, width * 1.4, 0.1):
+                scene.paste(pick(rng, self.sources.neon_green), at, width, False, shadow=True)
         return scene
 
     def tile(self, rng: np.random.Generator, side: int) -> Scene:
