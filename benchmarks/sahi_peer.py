@@ -1,12 +1,14 @@
 """The peer: YOLOv8n through SAHI, as a forester would script it. Runs in the peer's environment.
 
-python sahi_peer.py export WEIGHTS.pt SIZE
+python sahi_peer.py export WEIGHTS.pt SIZE [FORMAT]
+python sahi_peer.py tiles WEIGHTS.pt SIZE FOLDER BOXES.json
 python sahi_peer.py survey MODEL SIZE MOSAIC.tif BOXES.json
 """
 
 import json
 import os
 import sys
+from pathlib import Path
 
 os.environ["YOLO_OFFLINE"] = "true"
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses a stub that sends nothing
@@ -14,10 +16,18 @@ sys.modules["openvino_telemetry"] = None  # OpenVINO then uses a stub that sends
 SLICE = 608
 
 
-def export(weights, size):
+def export(weights, size, form="openvino"):
     from ultralytics import YOLO
 
-    YOLO(weights).export(format="openvino", imgsz=int(size))
+    YOLO(weights).export(format=form, imgsz=int(size))
+
+
+def tiles(weights, size, folder, output):
+    from ultralytics import YOLO
+
+    results = YOLO(weights).predict(folder, imgsz=int(size), stream=True, verbose=False)
+    boxes = {Path(result.path).name: result.boxes.xyxy.tolist() for result in results}
+    Path(output).write_text(json.dumps(boxes))
 
 
 def survey(model, size, mosaic, output):
@@ -39,9 +49,8 @@ def survey(model, size, mosaic, output):
         pixels, detector, SLICE, SLICE, perform_standard_pred=False, verbose=0
     )
     rows = [[*p.bbox.to_xyxy(), p.score.value] for p in result.object_prediction_list]
-    with open(output, "w") as file:  # noqa: PTH123
-        json.dump(np.array(rows, float).tolist(), file)
+    Path(output).write_text(json.dumps(np.array(rows, float).tolist()))
 
 
 if __name__ == "__main__":
-    {"export": export, "survey": survey}[sys.argv[1]](*sys.argv[2:])
+    {"export": export, "survey": survey, "tiles": tiles}[sys.argv[1]](*sys.argv[2:])

@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from wiltwatch.evaluation.masks import MaskReport as MaskReport
     from wiltwatch.field.area_file import AreaFile as AreaFile
     from wiltwatch.field.crown_file import CrownSettings as CrownSettings
+    from wiltwatch.field.detections.settings import DetectionFile as DetectionFile
     from wiltwatch.field.lab.settings import LabResults as LabResults
     from wiltwatch.field.sampling.truth import SurveyScores as SurveyScores
     from wiltwatch.flight.check.rules import FlightRules as FlightRules
@@ -104,6 +105,7 @@ _HOMES = {
     "ChipReport": "evaluation.chips",
     "ConvertReport": "api.convert",
     "CrownSettings": "field.crown_file",
+    "DetectionFile": "field.detections.settings",
     "CutReport": "api.cut",
     "FlightCheck": "api.flight.check",
     "FlightMosaic": "api.flight.mosaic",

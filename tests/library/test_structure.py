@@ -45,7 +45,7 @@ def test_no_two_public_classes_share_a_name(modules):
 
 def test_only_the_kinds_and_the_architectures_name_a_task(modules):
     found = files_with(modules, lambda text: text in KINDS)
-    found.discard("datasets/formats/folders.py")  # it knows the folders of Ultralytics' runs
+    found -= {"datasets/formats/folders.py", "inference/outside/read.py"}  # Ultralytics' own tasks
     assert found == {"tasks.py", "networks/catalogue.py"}
 
 

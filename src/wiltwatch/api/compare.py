@@ -53,6 +53,7 @@ def compare_models(
     settings: TrainSettings | None = None,
     *,
     models: Sequence[Model | str | Path] = (),
+    model_resolution: float | None = None,
     predictions: Sequence[Predictions] = (),
     split: str = "val",
     baseline: str | None = None,
@@ -66,6 +67,7 @@ def compare_models(
         grid: The settings to vary. With none, nothing is trained and torch is not needed.
         settings: What all runs share. Its resolution also applies to `models`.
         models: Finished models, their folders or bundled models' names, a row each.
+        model_resolution: Metres a pixel of the input of the other tools' models in `models`.
         predictions: Other tools' detections.
         split: `val` or `test`. Thresholds are always chosen on `val`.
         baseline: The name of the row to put first; gaps are measured from it.
@@ -78,7 +80,7 @@ def compare_models(
         require_new_folder(home)
     require_unchanged(home / split, [*TABLES, *PICTURES])
     variants = grid.variants(settings) if grid else {}
-    finished = _load_models(models)
+    finished = _load_models(models, model_resolution)
     order = _order([*variants, *finished, *dict.fromkeys(p.name for p in predictions)], baseline)
     data = _read(Path(dataset), bool(grid), split, settings.bands, progress)
     data = replace(data, resolution=settings.resolution or data.resolution)
@@ -152,9 +154,15 @@ def _check_request(grid: Grid, settings: TrainSettings, others: bool, split: str
         )
 
 
-def _load_models(models: Sequence[Model | str | Path]) -> dict[str, Model]:
+def _load_models(
+    models: Sequence[Model | str | Path], resolution: float | None
+) -> dict[str, Model]:
     """Name each model by its folder, or by the path as given where folders share a name."""
     loaded = {str(getattr(model, "folder", model)): load_model(model) for model in models}
+    outside = {path: model for path, model in loaded.items() if model.card.outside}
+    if resolution is not None and not outside:
+        raise WiltwatchError("--model-resolution is for another tool's model. Leave it out.")
+    loaded |= {path: model.with_resolution(resolution) for path, model in outside.items()}
     names = [model.folder.resolve().name for model in loaded.values()]
     return {
         name if names.count(name) == 1 else path: model

@@ -11,7 +11,7 @@ from wiltwatch.core.files import as_paths, staged_folder
 from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.sources import Imagery, Source, path_of
 from wiltwatch.datasets import split
-from wiltwatch.datasets.formats.write import write_dataset
+from wiltwatch.datasets.formats.write import LabelFormat, check_format, write_dataset
 from wiltwatch.datasets.quality.statistics import SplitCounts, count_splits, split_warnings
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.field.lab.settings import LabResults, Verdicts
@@ -67,6 +67,7 @@ def cut_dataset(
     block: float | None = None,
     ratio: Sequence[float] = (8, 1, 1),
     seed: int = 0,
+    label_format: LabelFormat = "yolo",
     progress: Progress = silent,
 ) -> CutReport:
     """Cut imagery into tiles or chips, labelled from a GIS file and split by ground blocks.
@@ -98,6 +99,7 @@ def cut_dataset(
         block: The side of a block in metres, rounded to whole tiles; by default 1 to 4 tiles.
         ratio: The parts for train and val, or train, val and test.
         seed: The same seed gives the same tiles and split.
+        label_format: How boxes are written: `yolo` or `coco`.
         progress: Told of each tile.
     """
     # Imported here, so that checking and splitting need no GIS library.
@@ -117,6 +119,7 @@ def cut_dataset(
     if task not in KINDS:
         raise WiltwatchError(f"There is no task {task!r}. Use {', '.join(KINDS)}.")
     kind = KINDS[task]
+    check_format(label_format, kind)
     _check_options(kind, labels, results, area=area, crown=crown, named=class_field or class_name)
     tiling = CutSettings(
         kind.tile if tile is None else tile, block, background, split.split_shares(ratio), seed
@@ -159,7 +162,9 @@ def cut_dataset(
             cut = cut_tiles(
                 mosaic, crowns, ground, tiling, staged, progress, kind=kind, canopy=canopy
             )
-        write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
+        write_dataset(
+            cut.dataset, staged, transfer=Path.rename, label_format=label_format, progress=progress
+        )
     counts, total = count_splits(cut.dataset), crowns.count
     warnings += split_warnings(counts, tiling.shares, task) + cut.warnings
     warnings += label_warnings(crowns, cut.left_out, kind, bool(area))
@@ -205,6 +210,7 @@ def cut_survey(
     block: float | None = None,
     ratio: Sequence[float] = (8, 1, 1),
     seed: int = 0,
+    label_format: LabelFormat = "yolo",
     progress: Progress = silent,
 ) -> CutReport:
     """Cut the reviewed ground of a survey into the labels that its model learns from.
@@ -231,10 +237,12 @@ def cut_survey(
         if source.settings.pictures:
             if tile or block:
                 raise WiltwatchError("Plain pictures are used whole. Leave out --tile and --block.")
-            report = _copy_pictures(source, staged, ratio, seed, resolution, progress)
+            check_format(label_format, BOXES)
+            report = _copy_pictures(source, staged, ratio, seed, resolution, label_format, progress)
             return replace(report, folder=output)
         card = source.settings.model.card if source.settings.model else {}
         kind = KINDS[card.get("task", BOXES.name)]
+        check_format(label_format, kind)
         with source.snapshot():  # a review may be going on
             searched = searched_ground(source)
             review = Review(source, searched)
@@ -242,7 +250,7 @@ def cut_survey(
             bands = kept_bands(view, kind, list((card.get("spectra") or {}).get("sources", ())))
         if resolution is None:
             trained = training_resolution(kind, card.get("scale", 1), source.settings.resolution)
-            resolution = max(view.resolution, trained)
+            resolution = max(view.resolution, trained) if card else view.resolution
         chip = source.settings.chip_m
         usual = max(round(chip / resolution), LEAST_TILE) if chip else kind.tile
         tiling = CutSettings(
@@ -261,7 +269,9 @@ def cut_survey(
                 cut = cut_tiles(
                     mosaic, crowns, ground, tiling, staged, progress, found.rejected, kind=kind
                 )
-        write_dataset(cut.dataset, staged, transfer=Path.rename, progress=progress)
+        write_dataset(
+            cut.dataset, staged, transfer=Path.rename, label_format=label_format, progress=progress
+        )
     counts, labels = count_splits(cut.dataset), crowns.count
     warnings += split_warnings(counts, tiling.shares, kind.name) + cut.warnings
     if cut.left_out:
@@ -283,6 +293,7 @@ def _copy_pictures(
     ratio: Sequence[float],
     seed: int,
     resolution: float | None,
+    label_format: LabelFormat,
     progress: Progress,
 ) -> CutReport:
     """Write the finished pictures of a labelling as a data set."""
@@ -290,7 +301,7 @@ def _copy_pictures(
 
     pooled, unfinished = finished_pictures(labelling)
     dataset = split.split_dataset(replace(pooled, resolution=resolution), ratio, seed)
-    write_dataset(dataset, folder, progress=progress)
+    write_dataset(dataset, folder, label_format=label_format, progress=progress)
     counts, used = count_splits(dataset), sum(len(sample.labels) for sample in dataset.samples)
     warnings = split_warnings(counts, split.split_shares(ratio), BOXES.name)
     if unfinished:

@@ -46,6 +46,7 @@ def predict_images(
     model: Model | str | Path | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
+    model_resolution: float | None = None,
     all_ground: bool = False,
     bands: Sequence[str] | None = None,
     draw: str | Path | None = None,
@@ -63,13 +64,14 @@ def predict_images(
         threshold: The least score to report; by default the model's own.
         resolution: The pictures' metres a pixel; by default that of each one's georeference or
             camera tags, or else that of the model's training pictures.
+        model_resolution: Metres a pixel of the model's input, as `load_model` takes it.
         all_ground: Also search ground that the model cannot judge, such as autumn forest.
         bands: A name for each band of the pictures, if their own names are missing or wrong.
         draw: A new folder in which to save each picture with its boxes drawn.
         overwrite: Replace `output` if it exists, and earlier drawings in `draw`.
         progress: Told of each picture.
     """
-    chosen, inputs = load_model(model), as_paths(images)
+    chosen, inputs = load_model(model, model_resolution=model_resolution), as_paths(images)
     chosen = chosen.on_all_ground() if all_ground else chosen
     threshold = chosen.predictor.threshold(threshold)
     chosen.check_scale(resolution)

@@ -1,6 +1,6 @@
 """Survey an orthomosaic, a satellite scene or a flight's photos."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import shapely
 
-from wiltwatch.api._steps.checks import check_resolution, require_extra
+from wiltwatch.api._steps.checks import require_extra
 from wiltwatch.api._steps.new_survey import SurveySummary, areas_over, model_settings, write_survey
 from wiltwatch.core.addresses import Address
 from wiltwatch.core.files import as_paths
@@ -16,7 +16,6 @@ from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.sources import Imagery, Source, path_of
 from wiltwatch.core.spool import Spool
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.geo.affine import apply
 from wiltwatch.imagery.mosaic.reader import Mosaic, open_mosaic
 from wiltwatch.inference.card import Model, load_model
 from wiltwatch.survey.common.folder import (
@@ -29,20 +28,22 @@ from wiltwatch.survey.common.imagery_links import origin_settings
 from wiltwatch.survey.common.resolution import guess_resolution, zoom
 from wiltwatch.survey.common.resume import job_key
 from wiltwatch.survey.mosaic.run import run_plan
-from wiltwatch.survey.mosaic.windows import WindowPlan
+from wiltwatch.survey.mosaic.windows import WindowPlan, footprint
 
 if TYPE_CHECKING:
     from wiltwatch.field.area_file import AreaFile
     from wiltwatch.field.crown_file import CrownSettings
+    from wiltwatch.field.detections.settings import DetectionFile
 
 _JPEGS = (".jpg", ".jpeg")
 
 
 def run_survey(
-    imagery: Imagery,
+    imagery: Imagery | None,
     output: str | Path,
     *,
     model: Model | str | Path | None = None,
+    detections: "DetectionFile | str | Path | None" = None,
     areas: "AreaFile | str | Path | None" = None,
     threshold: float | None = None,
     model_resolution: float | None = None,
@@ -68,11 +69,14 @@ def run_survey(
     Args:
         imagery: Georeferenced rasters or folders of them, which may adjoin or overlap; or photos.
             A GeoTIFF may be an http://, https:// or s3:// address, or an open rasterio data set.
+            With `detections` on a map, it may be None.
         output: The folder to write in.
-        model: A model, its folder, or a bundled model's name.
+        model: A model, its folder, or a bundled model's name; or another tool's ONNX file.
+        detections: What another tool found, to make the survey from in place of a model.
         areas: Compartments or plots to count the trees by. They are checked before the slow work.
         threshold: The least score of a listed tree; by default the model's own.
-        model_resolution: Metres a pixel of the training pictures, in place of the card's value.
+        model_resolution: Metres a pixel of the training pictures, or of the input of another
+            tool's network, in place of what the model records.
         all_ground: Also search ground that the model cannot judge, such as autumn forest.
         bands: A name for each band of the rasters, if their own names are missing or wrong.
         crs: The coordinate system of rasters that have none.
@@ -80,7 +84,7 @@ def run_survey(
         crowns: For a mask model: a file of the trees' outlines or positions, or more settings.
         terrain: A raster of elevations, for photos or a satellite product with no map grid.
         control: For photos: a file of ground control points.
-        encoding: The encoding of `control`, if it is detected wrongly.
+        encoding: The encoding of `control` or `detections`, if it is detected wrongly.
         takeoff: For photos with `terrain`: the take-off's elevation, or longitude and latitude.
         height: For photos that record none: metres above the take-off.
         aircraft_yaw: For photos: trust the aircraft's yaw over the gimbal's.
@@ -88,13 +92,29 @@ def run_survey(
         overwrite: Replace a survey in `output`, unless anything has been recorded in it.
         progress: Told of each window.
     """
-    paths, folder = as_paths(imagery), Path(output)
-    chosen = load_model(model).with_targets(targets) if targets else load_model(model)
+    paths, folder = [] if imagery is None else as_paths(imagery), Path(output)
+    heights = path_of(terrain) if terrain else None
+    of_photos = {"--control": control, "--takeoff": takeoff, "--height": height}
+    of_photos |= {"--aircraft-yaw": aircraft_yaw or None}
+    if detections is not None:
+        from wiltwatch.api._steps.detections import survey_detections
+
+        of_models = {"--model": model, "--model-resolution": model_resolution, "--crowns": crowns}
+        of_models |= {"--all-ground": all_ground or None, "--scheduler": scheduler}
+        _refuse({**of_models, **of_photos}, "a survey by a model, not from --detections")
+        return survey_detections(
+            paths, folder, detections, areas=areas, threshold=threshold, targets=targets,
+            bands=bands, crs=crs, terrain=heights, encoding=encoding, overwrite=overwrite,
+            progress=progress,
+        )  # fmt: skip
+    if not paths:
+        raise WiltwatchError("Give the imagery to survey, or another tool's --detections.")
+    chosen = load_model(model, model_resolution=model_resolution)
+    chosen = chosen.with_targets(targets) if targets else chosen
     chosen = chosen.on_all_ground() if all_ground else chosen
     notes = [] if targets else _notes_on_classes(chosen)
-    card, heights = chosen.card, path_of(terrain) if terrain else None
+    card = chosen.card
     threshold = card.threshold_or_own(threshold)
-    check_resolution(model_resolution)
     if scheduler is not None:
         require_extra("cluster")
     check_output(folder, overwrite)
@@ -115,8 +135,7 @@ def run_survey(
                 placement=Placement(heights, takeoff, height, aircraft_yaw),
                 overwrite=overwrite, progress=progress,
             )  # fmt: skip
-    of_photos = {"--control": control, "--takeoff": takeoff, "--height": height}
-    _refuse(of_photos | {"--aircraft-yaw": aircraft_yaw or None}, "photos, not rasters")
+    _refuse(of_photos, "photos, not rasters")
     if not card.kind.gives_boxes:
         check_further_files(folder)
     opened = partial(
@@ -128,7 +147,7 @@ def run_survey(
         terrain=heights,
         tolerant=True,
     )
-    resolution = model_resolution or card.resolution
+    resolution = card.resolution
     if resolution is None:
         with opened() as mosaic:
             resolution, note = guess_resolution(card, mosaic.native_resolution)
@@ -136,8 +155,7 @@ def run_survey(
     with ExitStack() as stack:
         mosaic = stack.enter_context(opened(resolution=resolution / (card.scale / zoom(card))))
         notes += mosaic.notes
-        corners = apply(mosaic.transform, mosaic.footprints.reshape(-1, 2)).reshape(-1, 4)
-        ground = shapely.union_all(shapely.box(*corners.T))
+        ground = footprint(mosaic)
         outlines, remarks = areas_over(areas, mosaic.crs.to_wkt(), ground)
         plan = _plan(mosaic, chosen, threshold, crowns, ground)
         job, client = job_key(chosen, mosaic.version(), plan.version()), None
@@ -177,9 +195,11 @@ def _notes_on_classes(model: Model) -> list[str]:
         raise WiltwatchError(f"{model.folder} lists no class. Give --target, from: {classes}.")
     if card.kind.per_picture and not card.look_alikes:
         return [f"Every class is listed. --target picks the suspect ones: {classes}."]
+    if card.outside and len(card.classes) > 1 and not card.look_alikes:
+        return ["Every class is listed. --target picks those that a crew must visit."]
     return []
 
 
-def _refuse(options: dict[str, object], use: str) -> None:
+def _refuse(options: Mapping[str, object], use: str) -> None:
     if given := [name for name, value in options.items() if value is not None]:
         raise WiltwatchError(f"{given[0]} is for {use}. Leave it out.")

@@ -9,7 +9,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from wiltwatch.cli.shared import JsonFlag, pairs, print_json, print_table, progress_bar
+from wiltwatch.cli.shared import (
+    JsonFlag,
+    ModelResolution,
+    pairs,
+    print_json,
+    print_table,
+    progress_bar,
+)
 from wiltwatch.cli.train import takes_settings
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.training.experiments.grid import Grid
@@ -42,6 +49,7 @@ def compare(
     model: Annotated[
         Names, Option("--model", metavar="MODEL", help="A finished model to add as a row.")
     ] = None,
+    model_resolution: ModelResolution = None,
     predictions: Annotated[
         Names, Option(metavar="NAME=FILE", help="Another tool's COCO results, as a row.")
     ] = None,
@@ -84,7 +92,7 @@ def compare(
     with progress_bar() as progress:
         comparison = compare_models(
             dataset, output, grid, settings, models=model or (), predictions=others, split=split,
-            baseline=baseline, progress=progress,
+            baseline=baseline, model_resolution=model_resolution, progress=progress,
         )  # fmt: skip
     if json:
         print_json(asdict(comparison))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from wiltwatch.cli.shared import (
     BandNames,
     JsonFlag,
+    ModelResolution,
     PictureResolution,
     Threshold,
     names,
@@ -22,7 +23,7 @@ from wiltwatch.tasks import HEADINGS
 
 def evaluate(
     model: Annotated[
-        str, Argument(help="A model's folder, a bundled model's name, or a survey's folder.")
+        str, Argument(help="A model's folder, name or ONNX file, or a survey's folder.")
     ],
     dataset: Annotated[
         Path, Argument(help="Labelled pictures; for a survey, a GIS file of the true trees.")
@@ -36,6 +37,7 @@ def evaluate(
     ] = None,
     threshold: Threshold = None,
     resolution: PictureResolution = None,
+    model_resolution: ModelResolution = None,
     bands: BandNames = None,
     classes: Annotated[
         list[str] | None,
@@ -84,6 +86,7 @@ def evaluate(
     of_models = _given(
         output=output, split=split, threshold=threshold, resolution=resolution, bands=names(bands)
     )
+    of_models |= _given(model_resolution=model_resolution)
     of_surveys = _given(
         plots=plots, within=within, class_field=class_field, layer=layer, crs=crs, encoding=encoding
     )

@@ -10,6 +10,7 @@ from wiltwatch.cli.shared import (
     BandNames,
     JsonFlag,
     ModelOption,
+    ModelResolution,
     Overwrite,
     PictureResolution,
     Threshold,
@@ -26,6 +27,7 @@ def predict(
     model: ModelOption = None,
     threshold: Threshold = None,
     resolution: PictureResolution = None,
+    model_resolution: ModelResolution = None,
     all_ground: AllGround = False,
     bands: BandNames = None,
     draw: Annotated[
@@ -53,6 +55,7 @@ def predict(
             model=model,
             threshold=threshold,
             resolution=resolution,
+            model_resolution=model_resolution,
             all_ground=all_ground,
             bands=names(bands) or None,
             draw=draw,

@@ -25,7 +25,19 @@ SurveyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A survey's fo
 ModelArgument = Annotated[str, typer.Argument(help="A model's folder, or a bundled model's name.")]
 ModelOption = Annotated[
     str | None,
-    typer.Option("--model", metavar="MODEL", help="A model's folder, or a bundled model's name."),
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="A model's folder, a bundled model's name, or an ONNX file.",
+    ),
+]
+ModelResolution = Annotated[
+    float | None,
+    typer.Option(
+        metavar="METRES",
+        help="The pixel size of the model's training pictures, or of an ONNX file's input; not of "
+        "your imagery. Give it only if the model records none or a wrong one.",
+    ),
 ]
 Threshold = Annotated[
     float | None, typer.Option(metavar="SCORE", help="The least score to list; else the model's.")

@@ -6,6 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from wiltwatch.cli.detections import (
+    ClassField,
+    CocoAnnotations,
+    Detections,
+    DetectionsCrs,
+    DetectionsLayer,
+    PointWidth,
+    ScoreField,
+    detection_file,
+)
 from wiltwatch.cli.options import (
     AircraftYaw,
     AreaName,
@@ -22,6 +32,7 @@ from wiltwatch.cli.shared import (
     BandNames,
     JsonFlag,
     ModelOption,
+    ModelResolution,
     Threshold,
     names,
     print_json,
@@ -34,11 +45,11 @@ if TYPE_CHECKING:
 
 
 def survey(
-    imagery: Annotated[
-        list[str],
-        Argument(help="Orthomosaics, scenes or photos, their folders, or URLs of GeoTIFFs."),
-    ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    imagery: Annotated[
+        list[str] | None,
+        Argument(help="Orthomosaics, scenes or photos, their folders, or URLs of GeoTIFFs."),
+    ] = None,
     model: ModelOption = None,
     areas: Annotated[
         Path | None, Option(metavar="FILE", help="Compartments or plots to count the trees by.")
@@ -48,14 +59,7 @@ def survey(
     areas_crs: AreasCrs = None,
     areas_encoding: AreasEncoding = None,
     threshold: Threshold = None,
-    model_resolution: Annotated[
-        float | None,
-        Option(
-            metavar="METRES",
-            help="The pixel size of the model's training pictures, not of your imagery. "
-            "Give it only if the model's card has none or a wrong one.",
-        ),
-    ] = None,
+    model_resolution: ModelResolution = None,
     all_ground: AllGround = False,
     bands: BandNames = None,
     crs: Annotated[
@@ -89,6 +93,13 @@ def survey(
     regions: Annotated[
         bool, Option("--regions", help="List a mask's diseased regions, without finding crowns.")
     ] = False,
+    detections: Detections = None,
+    detections_layer: DetectionsLayer = None,
+    detections_crs: DetectionsCrs = None,
+    class_field: ClassField = None,
+    score_field: ScoreField = None,
+    point_width: PointWidth = None,
+    annotations: CocoAnnotations = None,
     terrain: Annotated[
         Path | None, Option(metavar="FILE", help="Elevations, for photos or a raw satellite scene.")
     ] = None,
@@ -116,6 +127,8 @@ def survey(
     \b
     Example:
       wiltwatch survey forest.tif -o out
+      wiltwatch survey forest.tif -o out --model best.onnx --model-resolution 0.19
+      wiltwatch survey forest.tif -o out --detections deepforest.csv
       wiltwatch survey terra/map -o out --model orchard --crowns trees.xlsx
       wiltwatch survey scene.tif -o out --model chips --target diseased
       wiltwatch survey province/ -o out --scheduler tcp://10.0.0.5:8786
@@ -128,11 +141,13 @@ def survey(
         from wiltwatch.field.crown_file import CrownSettings
 
         settings = CrownSettings(*crown_options, regions, encoding)
+    reading = (detections_layer, detections_crs, class_field, score_field, point_width, annotations)
     with progress_bar() as progress:
         summary = run_survey(
             imagery,
             output,
             model=model,
+            detections=detection_file(detections, *reading),
             areas=area_file(areas, area_name, areas_layer, areas_crs, areas_encoding),
             threshold=threshold,
             model_resolution=model_resolution,

@@ -10,6 +10,7 @@ from wiltwatch.cli.shared import (
     AllGround,
     JsonFlag,
     ModelOption,
+    ModelResolution,
     PictureResolution,
     Threshold,
     print_json,
@@ -41,6 +42,7 @@ def watch(
     threshold: Threshold = None,
     all_ground: AllGround = False,
     resolution: PictureResolution = None,
+    model_resolution: ModelResolution = None,
     video: Annotated[bool, Option("--video", help="Also write an annotated video.")] = False,
     every_frame: Annotated[
         bool, Option("--every-frame", help="Detect in every frame, even if the view is the same.")
@@ -92,6 +94,7 @@ def watch(
             model=model,
             threshold=threshold,
             resolution=resolution,
+            model_resolution=model_resolution,
             all_ground=all_ground,
             video=video,
             every_frame=every_frame,

@@ -28,10 +28,14 @@ RENAMED = {
     "--areas-layer": "AreaFile.layer",
     "--backbone": "TrainSettings.backbone",
     "--batch": "TrainSettings.batch",
+    "--class": "classes",
     "--constant": "constants",
     "--crowns-crs": "CrownSettings.crs",
     "--ct": "LabResults.ct",
     "--data": "dataset",
+    "--detections-crs": "DetectionFile.crs",
+    "--detections-layer": "DetectionFile.layer",
+    "--point-width": "DetectionFile.point_width",
     "--diseased-share": "CrownSettings.share",
     "--focal-length": "Aircraft.focal_length",
     "--folds": "Grid.folds",
@@ -43,18 +47,23 @@ RENAMED = {
     "--rate": "TrainSettings.rate",
     "--result-column": "LabResults.column",
     "--row": "Grid.rows",
+    "--score-field": "DetectionFile.score_field",
     "--target": "targets",
     "--weights": "TrainSettings.weights",
 }
 """Any other option is the argument of the same name, as `--max-shift` is `max_shift`."""
 _TRAINING = {"--bands": "TrainSettings.bands", "--target": "TrainSettings.targets"}
+_CUTTING = {"--format": "label_format"}
 _LAB = ("encoding", "grid", "target", "within")
 BY_FUNCTION = {
     "compare_models": _TRAINING | {"--arch": "Grid.architectures", "--model": "models"},
-    "cut_dataset": {f"--{name}": f"LabResults.{name}" for name in _LAB},
-    "evaluate_model": {"--class": "classes"},
-    "evaluate_survey": {"--class": "classes"},
-    "run_survey": {"--crown": "CrownSettings.width"},
+    "cut_dataset": {f"--{name}": f"LabResults.{name}" for name in _LAB} | _CUTTING,
+    "cut_survey": _CUTTING,
+    "run_survey": {
+        "--annotations": "DetectionFile.annotations",
+        "--class-field": "DetectionFile.class_field",
+        "--crown": "CrownSettings.width",
+    },
     "train_model": _TRAINING | {"--device": "TrainSettings.device"},
     "watch_video": {"--height": "Aircraft.height"},
 }

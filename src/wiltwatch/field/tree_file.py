@@ -43,7 +43,7 @@ def read_tree_file(
         limit=MAX_TREES,
         crs_option=crs_option,
     )
-    shapes, rows = _shapes(features)
+    shapes, rows = tree_shapes(features)
     shapely.prepare(ground)
     if not shapely.intersects(ground, shapes).any():
         raise WiltwatchError(
@@ -54,13 +54,14 @@ def read_tree_file(
     return TreeFile(features, shapes, rows)
 
 
-def _shapes(features: Features) -> tuple[np.ndarray, np.ndarray]:
+def tree_shapes(features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Return points and valid polygons, and the row that each is from."""
     shapes = features.geometries.copy()
     closed = (shapely.get_num_points(shapes) > 3) & shapely.is_closed(shapes)
     shapes[closed] = [shapely.Polygon(line.coords) for line in shapes[closed]]
     flat = shapely.get_dimensions(shapes) == 2
-    shapes[flat] = shapely.make_valid(shapes[flat], method="structure", keep_collapsed=False)
+    broken = flat & ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     spots = (shapely.get_dimensions(shapes) == 0) & ~shapely.is_empty(shapes)
     bounds = shapely.bounds(shapes)
     wide = flat & ((bounds[:, 2:] - bounds[:, :2]).max(axis=1) > MAX_CROWN_METRES)

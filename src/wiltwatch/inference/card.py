@@ -86,6 +86,14 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         return KINDS[self.task]
 
     @property
+    def drops_nested(self) -> bool:
+        """Whether a survey takes a box that lies mostly inside another for the same plant.
+
+        Another tool's windows overlap little, so each may show only a part of a large crown.
+        """
+        return self.crowns or bool(self.outside)
+
+    @property
     def sources(self) -> tuple[str, ...] | None:
         """The bands to read at their full depth; nothing for a model of 8-bit RGB pictures."""
         return tuple(self.spectra.sources) if self.spectra else None

@@ -34,6 +34,18 @@ class Engine(Protocol):
         """
 
 
+class NoEngine:
+    """Stands in for an engine in a job that runs no network."""
+
+    name = ""
+
+    def __call__(self, pixels: np.ndarray) -> Detections:
+        raise NotImplementedError
+
+    def scores(self, batch: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
 def open_engine(model: Model, images: int) -> Engine:
     """Return the fastest engine for a job of so many images, called from one thread a core."""
     if outside := model.card.outside:

@@ -97,7 +97,7 @@ def detect_picture(
         tiling = Tiling.fit(card, width, height)
         windows = tiling.windows(0, 0, width, height)
         found = Detections.join([tiling.claim(engine(_cut(pixels, w)), w) for w in windows])
-        found = found[suppress(found)[0]]
+        found = found[suppress(found, bool(outside))[0]]
     found = found.with_boxes((found.boxes / ((width, height) * 2)).clip(0, 1) * (size * 2))
     found = found[areas(found.boxes) > 0]
     return found[suppress(found, crowns=True)[0]] if card.crowns else found

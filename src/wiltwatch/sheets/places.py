@@ -48,8 +48,8 @@ def read_places(
         )
     names = dict.fromkeys(name for row in rows for name in row if name)
     fields = {name: np.array([row.get(name, "").strip() for row in rows], object) for name in names}
-    points = reproject_features(path, np.asarray(shapely.points(places)), source, crs)
-    return Features(path, points, np.arange(1, len(rows) + 1), fields)
+    points = reproject_features(path, np.asarray(shapely.points(places)), source, crs or source)
+    return Features(path, points, np.arange(1, len(rows) + 1), fields, crs=crs or source)
 
 
 def _header(table: Table) -> Header | None:

@@ -68,7 +68,7 @@ def write_layer(
     kind: str = "POLYGON",
 ) -> None:
     """Make a layer, or replace all its rows."""
-    fields = "".join(f", {field} {SQL_TYPES[c.dtype.kind]}" for field, c in columns.items())
+    fields = "".join(f", {quoted(field)} {SQL_TYPES[c.dtype.kind]}" for field, c in columns.items())
     key = "fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL"
     file.execute(f"CREATE TABLE IF NOT EXISTS {name} ({key}, geom {kind}{fields})")
     file.execute(f"DELETE FROM {name}")
@@ -99,8 +99,9 @@ def insert_features(
     """
     key = f"(SELECT ?2 WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE rowid = ?2))"
     values = ", ".join(f"?{number}" for number in range(1, len(columns) + 2))
+    names = ", ".join(map(quoted, columns))
     sql = (
-        f"INSERT INTO {name} ({geometry_column(file, name)}, {', '.join(columns)}, rowid)"
+        f"INSERT INTO {name} ({geometry_column(file, name)}, {names}, rowid)"
         f" VALUES ({values}, {key if 'id' in columns else 'NULL'})"
     )
     for some in _batches(len(outlines)):

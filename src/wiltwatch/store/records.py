@@ -22,6 +22,12 @@ STATUSES = ("to visit", "felled", "not found", "gone", "rejected", "look-alike",
 """What a tree's states add up to. `store/trees.py` has the rules."""
 NOT_SEARCHED = ("not flown", "not judged")
 """The change states of a tree on ground that the latest flight did not search."""
+RESERVED_COLUMNS = (
+    "fid", "geom", "geometry", "rowid", "oid", "_rowid_", "id", "class", "score", "lon", "lat",
+    "east", "north", "crown_m", *STATES, "to_visit", "listed", "stage", "verdict", "share", "views",
+    "photos", "error_m", "above_takeoff_m",
+)  # fmt: skip
+"""The names that have a meaning in a survey's layers, and that imported columns cannot have."""
 INHERITED = 0
 """The batch of the events that a comparison of two surveys starts with. It cannot be undone."""
 

@@ -53,6 +53,7 @@ class SurveySettings(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelRecord | None = None
     notes: list[str] = []
     measures: list[str] | None = None
+    whole_numbers: list[str] = []
     unit: str = "tree"
 
     imagery: list[dict[str, Any]] = []

@@ -67,9 +67,10 @@ class StoredTrees:
         trees = survey.trees()
         for name, column in survey.columns(trees).items():
             if name not in names:
-                file.execute(f"ALTER TABLE {LAYER} ADD {name} {SQL_TYPES[column.dtype.kind]}")
+                kind = SQL_TYPES[column.dtype.kind]
+                file.execute(f"ALTER TABLE {LAYER} ADD {quoted(name)} {kind}")
                 rows = zip(column.tolist(), trees.ids.tolist(), strict=True)
-                file.executemany(f"UPDATE {LAYER} SET {name} = ? WHERE id = ?", rows)
+                file.executemany(f"UPDATE {LAYER} SET {quoted(name)} = ? WHERE id = ?", rows)
         self.refresh(restated)
 
     def refresh(self, ids: list[int] | None) -> None:

@@ -20,7 +20,8 @@ from wiltwatch.store.stored_trees import StoredTrees
 from wiltwatch.store.survey import Survey
 from wiltwatch.store.written import recall, remember
 
-_GDAL_TYPES = {"lon": "CoordX", "lat": "CoordY", "i": "Integer", "f": "Real", "O": "String"}
+_AXES = {"lon": "CoordX", "lat": "CoordY"}
+_GDAL_TYPES = {"i": "Integer", "f": "Real", "O": "String"}
 _TYPE_LIST = re.compile(rb"Integer(,(CoordX|CoordY|Integer|Real|String))+\r?\n")
 _COUNTS = ("views", "photos")
 """Whole numbers that come as floats, since a tree that a person added has none."""
@@ -116,28 +117,33 @@ def write_table(
             for name, values in kept_values(file, path.name).items()
             if name not in columns
         }
+        whole = {*_COUNTS, *survey.settings.whole_numbers}
         with staged_file(path) as staged:
-            cells = (_cells(name, column) for name, column in columns.items())
+            cells = (_cells(column, name in whole) for name, column in columns.items())
             write_csv(staged, list(columns), zip(*cells, strict=True))
             remember(file, path.name, staged.read_bytes())
         if "lon" in columns:
-            _write_side_files(file, path, present, columns)
+            _write_side_files(file, path, present, columns, whole)
 
 
-def _cells(name: str, column: np.ndarray) -> list[object]:
+def _cells(column: np.ndarray, whole: bool) -> list[object]:
     if column.dtype.kind != "f":
         return column.tolist()
-    cells = np.nan_to_num(column).astype(int if name in _COUNTS else float).astype(object)
+    cells = np.nan_to_num(column).astype(int if whole else float).astype(object)
     cells[np.isnan(column)] = None
     return cells.tolist()
 
 
 def _write_side_files(
-    file: sqlite3.Connection, path: Path, present: Path, columns: dict[str, np.ndarray]
+    file: sqlite3.Connection,
+    path: Path,
+    present: Path,
+    columns: dict[str, np.ndarray],
+    whole: set[str],
 ) -> None:
     """Write the two files that let GDAL and QGIS place a table, unless a user's are there."""
     types = [
-        _GDAL_TYPES.get(name) or _GDAL_TYPES["i" if name in _COUNTS else column.dtype.kind]
+        _AXES.get(name) or _GDAL_TYPES["i" if name in whole else column.dtype.kind]
         for name, column in columns.items()
     ]
     if is_own_type_list(file, present.with_suffix(".csvt")):

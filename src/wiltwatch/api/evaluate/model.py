@@ -24,6 +24,7 @@ def evaluate_model(
     split: str | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
+    model_resolution: float | None = None,
     bands: Sequence[str] | None = None,
     classes: Renames | None = None,
     match: str = "iou",
@@ -39,13 +40,14 @@ def evaluate_model(
         threshold: The score threshold for precision and recall; by default the model's own.
         resolution: The pictures' metres a pixel; by default the data set's. With neither, the
             pictures are taken to be like the model's, and no figure is given for each hectare.
+        model_resolution: Metres a pixel of the model's input, as `load_model` takes it.
         bands: A name for each band of the pictures, if their own names are missing or wrong.
         classes: New names for classes of the labels or the model, as in {"dead": "discoloured"}.
             Several may get one name, and None leaves a class out.
         match: How a detector's box hits a true one: `iou` at 0.5, or with its `centre` inside.
         progress: Told of each picture.
     """
-    chosen = load_model(model)
+    chosen = load_model(model, model_resolution=model_resolution)
     threshold = chosen.card.threshold_or_own(threshold)
     check_resolution(resolution)
     if output is not None:

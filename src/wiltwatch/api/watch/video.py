@@ -41,6 +41,7 @@ def watch_video(
     model: Model | str | Path | None = None,
     threshold: float | None = None,
     resolution: float | None = None,
+    model_resolution: float | None = None,
     all_ground: bool = False,
     video: bool = False,
     every_frame: bool = False,
@@ -65,6 +66,7 @@ def watch_video(
         model: A model, its folder, or a bundled model's name.
         threshold: The least score of a counted plant; by default the model's own.
         resolution: The frames' metres a pixel; by default from the height, or else the model's.
+        model_resolution: Metres a pixel of the model's input, as `load_model` takes it.
         all_ground: Also search ground that the model cannot judge, such as autumn forest.
         video: Also write the video with the plants drawn on it.
         every_frame: Run the network on every frame, and not only when the view has changed.
@@ -79,7 +81,8 @@ def watch_video(
         stop: Set it from any thread to end the watch.
         progress: Told of each frame; the total is 0 for a live source.
     """
-    folder, chosen, aircraft = Path(output), load_model(model), aircraft or Aircraft()
+    folder, aircraft = Path(output), aircraft or Aircraft()
+    chosen = load_model(model, model_resolution=model_resolution)
     chosen = chosen.on_all_ground() if all_ground else chosen
     threshold, stop = chosen.card.threshold_or_own(threshold), stop or threading.Event()
     chosen.check_scale(resolution)

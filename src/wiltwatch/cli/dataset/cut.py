@@ -99,6 +99,9 @@ def cut(
     ] = None,
     ratio: Ratio = "8:1:1",
     seed: Seed = 0,
+    label_format: Annotated[
+        str, Option("--format", metavar="yolo|coco", help="How boxes are written.")
+    ] = "yolo",
     json: JsonFlag = False,
 ) -> None:
     """Cut a reviewed survey, or imagery and its labels, into training tiles or chips.
@@ -141,6 +144,7 @@ def cut(
     }
     tiling: dict[str, Any] = {"resolution": resolution, "background": background}
     tiling |= {"block": block, "ratio": ratio_parts(ratio), "seed": seed}
+    tiling |= {"label_format": label_format.lower()}
     tiling |= {} if tile is None else {"tile": tile}
     with progress_bar() as progress:
         if labels or results:

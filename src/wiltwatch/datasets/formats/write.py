@@ -1,15 +1,17 @@
 """Write a data set, with a data.yaml.
 
 Boxes go to images/SPLIT and labels/SPLIT, as YOLO. Masks go to images/SPLIT, masks/SPLIT (classes)
-and instances/SPLIT (single plants). Chips go to SPLIT/CLASS.
+and instances/SPLIT (single plants). Chips go to SPLIT/CLASS. As COCO, boxes go to
+annotations/instances_SPLIT.json instead, and there is no data.yaml.
 """
 
+import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import yaml
@@ -21,7 +23,9 @@ from wiltwatch.datasets.formats.chips import folder_name
 from wiltwatch.datasets.records import UNLABELLED, Dataset, Sample
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
-from wiltwatch.tasks import BOXES
+from wiltwatch.tasks import BOXES, Kind
+
+LabelFormat = Literal["yolo", "coco"]
 
 
 def require_outside(output: Path, source: Path) -> None:
@@ -33,11 +37,20 @@ def require_outside(output: Path, source: Path) -> None:
         )
 
 
+def check_format(label_format: str, kind: Kind) -> None:
+    """Refuse a format that is not known, or that cannot hold this kind of label."""
+    if label_format not in get_args(LabelFormat):
+        raise WiltwatchError(f"--format is {label_format!r}. Use yolo or coco.")
+    if label_format == "coco" and not kind.gives_boxes:
+        raise WiltwatchError(f"COCO is written for boxes, not {kind.labels}. Leave out --format.")
+
+
 def write_dataset(
     dataset: Dataset,
     folder: Path,
     *,
     transfer: Callable[[Path, Path], object] = shutil.copyfile,
+    label_format: str = "yolo",
     progress: Progress = silent,
 ) -> None:
     """Fill an empty folder. `transfer` brings each picture in, by default as an exact copy."""
@@ -57,6 +70,8 @@ def write_dataset(
             transfer(sample.image, place(sample.image.suffix, split, name))
             return
         transfer(sample.image, place(sample.image.suffix, "images", split))
+        if label_format == "coco":
+            return
         if sample.regions is None:
             place(".txt", "labels", split).write_text(_rows(sample), encoding="utf-8")
             return
@@ -68,8 +83,37 @@ def write_dataset(
         Image.fromarray(numbers).save(place(".png", "instances", split), compress_level=3)
 
     map_threads(write, jobs, "Writing pictures", progress)
+    if label_format == "coco":
+        (folder / "annotations").mkdir()
+        for split, samples in dataset.splits.items():
+            text = json.dumps(_coco(dataset, samples))
+            (folder / "annotations" / f"instances_{split}.json").write_text(text, encoding="utf-8")
+        return
     text = yaml.safe_dump(_config(dataset), sort_keys=False, allow_unicode=True)
     (folder / "data.yaml").write_text(text, encoding="utf-8")
+
+
+def _coco(dataset: Dataset, samples: list[Sample]) -> dict[str, object]:
+    """Return one split as a COCO file. Its ids count from 1."""
+    images, annotations = [], list[dict[str, object]]()
+    for image, (sample, stem) in enumerate(zip(samples, _stems(samples), strict=True), 1):
+        name = stem + sample.image.suffix
+        size = {"width": sample.width, "height": sample.height}
+        images.append({"id": image, "file_name": name, **size})
+        corners = sample.boxes.astype(float).round(2)
+        boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(2)
+        for label, box in zip(sample.labels.tolist(), boxes.tolist(), strict=True):
+            ids = {"id": len(annotations) + 1, "image_id": image, "category_id": label + 1}
+            annotations.append(
+                {**ids, "bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0}
+            )
+    return {
+        "info": {"resolution": dataset.resolution and float(dataset.resolution)},
+        "licenses": [],
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": n, "name": name} for n, name in enumerate(dataset.classes, 1)],
+    }
 
 
 def _config(dataset: Dataset) -> dict[str, object]:

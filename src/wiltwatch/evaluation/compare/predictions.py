@@ -3,51 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import Annotated, TypeVar
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
 from wiltwatch.datasets.classes import class_key
-from wiltwatch.datasets.formats.coco import MAX_COCO_MEGABYTES
-from wiltwatch.datasets.formats.labels import BrokenFile, read_text
+from wiltwatch.datasets.formats.coco_results import (
+    GIVE_ANNOTATIONS,
+    CocoIndex,
+    CocoResult,
+    as_results,
+    load_results,
+    name_of,
+    picture_key,
+)
+from wiltwatch.datasets.formats.labels import BrokenFile
 from wiltwatch.datasets.records import Dataset, Sample
 from wiltwatch.geo.boxes import Detections
-
-_ANNOTATIONS = "Give the COCO file that the tool was run with as --annotations"
-Id = int | str
-Place = Annotated[float, Meta(ge=-1e6, le=1e6)]
-Length = Annotated[float, Meta(ge=0, le=1e6)]
-Loaded = TypeVar("Loaded")
-
-
-class _Result(msgspec.Struct):
-    bbox: tuple[Place, Place, Length, Length]
-    score: Annotated[float, Meta(ge=0, le=1)]
-    image_id: Id | None = None
-    file_name: str | None = None
-    category_id: Id | None = None
-    category_name: str | None = None
-
-
-class _Image(msgspec.Struct):
-    id: Id
-    file_name: str
-
-
-class _Category(msgspec.Struct):
-    id: Id
-    name: str
-
-
-class _Index(msgspec.Struct):
-    images: list[_Image]
-    categories: list[_Category]
-
-
-class _Whole(_Index):
-    annotations: list[_Result]
 
 
 def read_predictions(
@@ -60,12 +31,10 @@ def read_predictions(
         dataset: Every picture and class in the file must be among its own.
         annotations: The COCO file that gives the ids their meaning.
     """
-    loaded: list[_Result] | _Whole = _load(file, list[_Result] | _Whole, "results")  # type: ignore[arg-type]
-    index: _Index | None = _load(annotations, _Index, "annotations") if annotations else None
-    if isinstance(loaded, _Whole):
-        index, loaded = loaded, loaded.annotations
-    if not loaded:
-        raise BrokenFile(file, "holds no detections. Run the tool again with a low threshold.")
+    entries, index = load_results(file, annotations)
+    loaded = as_results(file, entries)
+    if any(result.score is None for result in loaded):
+        raise BrokenFile(file, "is not COCO results JSON (a `score` is missing). Export it again.")
     boxes = np.array([result.bbox for result in loaded], np.float32)
     boxes[:, 2:] += boxes[:, :2]
     if boxes.max() <= 2:
@@ -84,33 +53,11 @@ def read_predictions(
     return found
 
 
-def _load(file: Path, form: type[Loaded], kind: str) -> Loaded:
-    try:
-        return msgspec.json.decode(read_text(file, MAX_COCO_MEGABYTES), type=form, strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BrokenFile(file, f"is not COCO {kind} JSON ({error}). Export it again.") from error
-
-
-def _named(
-    file: Path, field: str, key: Id | None, given: str | None, known: dict[str, str] | None
-) -> str:
-    """Return a picture's or class's name: as given, by the annotations, or else the id itself."""
-    if given:
-        return given
-    if key is None:
-        raise BrokenFile(file, f"has a detection with no {field}. Export it again.")
-    if known is not None and str(key) not in known:
-        raise BrokenFile(
-            file, f"has {field} {key}, which the annotations do not list. {_ANNOTATIONS}."
-        )
-    return str(key) if known is None else known[str(key)]
-
-
 def _labels(
-    file: Path, results: list[_Result], index: _Index | None, classes: list[str]
+    file: Path, results: list[CocoResult], index: CocoIndex | None, classes: list[str]
 ) -> np.ndarray:
-    known = {str(category.id): category.name for category in index.categories} if index else None
-    names = [_named(file, "category_id", r.category_id, r.category_name, known) for r in results]
+    known = index.category_names() if index else None
+    names = [name_of(file, "category_id", r.category_id, r.category_name, known) for r in results]
     used = set(names)
     if not index and all(r.category_name is None for r in results) and _all_numbers(used):
         ids = sorted(map(int, used))
@@ -120,7 +67,7 @@ def _labels(
             raise BrokenFile(
                 file,
                 f"has category ids {ids[:12]}, which {doubt} the classes {', '.join(classes)}. "
-                f"{_ANNOTATIONS}, or add a category_name to each detection.",
+                f"{GIVE_ANNOTATIONS}, or add a category_name to each detection.",
             )
         return np.array(names, np.int64) - bases[0]
     numbers = {class_key(name): number for number, name in enumerate(classes)}
@@ -138,31 +85,27 @@ def _all_numbers(names: Iterable[str]) -> bool:
     return all(name.isdecimal() and len(name) < 10 for name in names)
 
 
-def _key(name: str) -> str:
-    """Return the key by which a picture is matched, since tools write 0012.jpg as the id 12."""
-    return name.lstrip("0") if name.isdecimal() else class_key(name)
-
-
 def _pictures(
-    file: Path, results: list[_Result], index: _Index | None, dataset: Dataset
+    file: Path, results: list[CocoResult], index: CocoIndex | None, dataset: Dataset
 ) -> dict[Sample, list[int]]:
     """Return the places in the file of each picture's detections."""
-    known = {str(image.id): image.file_name for image in index.images} if index else None
+    known = index.image_names() if index else None
     places = defaultdict(list)
     for place, result in enumerate(results):
-        places[_named(file, "image_id", result.image_id, result.file_name, known)].append(place)
+        places[name_of(file, "image_id", result.image_id, result.file_name, known)].append(place)
     called: dict[str, dict[Path, Sample]] = defaultdict(dict)
     for sample in dataset.samples:
         for name in (sample.image.name, sample.image.stem):
-            called[_key(name)][sample.image] = sample
+            called[picture_key(name)][sample.image] = sample
     scored = {s.image for split in ("val", "test") for s in dataset.splits.get(split, [])}
     pictures: dict[Sample, list[int]] = defaultdict(list)
     for name, own in places.items():
         path = PurePosixPath(name.replace("\\", "/"))
-        same = called.get(_key(path.name)) or called.get(_key(path.stem)) or {}
+        same = called.get(picture_key(path.name)) or called.get(picture_key(path.stem)) or {}
         if not same:
             raise BrokenFile(
-                file, f"names the picture {name}, which is not in {dataset.root}. {_ANNOTATIONS}."
+                file,
+                f"names the picture {name}, which is not in {dataset.root}. {GIVE_ANNOTATIONS}.",
             )
         fit = {image: (_shared_ending(image, path), image in scored) for image in same}
         best = [image for image in same if fit[image] == max(fit.values())]

@@ -114,8 +114,13 @@ def read_sheet(path: Path, encoding: str | None, results_needed: bool) -> Result
     return ResultSheet(rows, unread, all(map(_is_view, headers)))
 
 
+def is_result_heading(heading: str) -> bool:
+    """Tell whether an import would read a column with this heading as what a person found."""
+    return _role_of(heading) in {*_RESULTS, "review", "done"}
+
+
 def _role_of(heading: str) -> str | None:
-    """A remark in brackets may change what an id, a date or a result means."""
+    """Return what a column holds, unless a remark in brackets changes its meaning."""
     role = shared_role_of(heading, _HEADINGS)
     if role in _RESULTS and not all(_is_plain(text, role) for text in remarks_in(heading)):
         return None

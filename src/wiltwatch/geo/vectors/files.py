@@ -41,6 +41,8 @@ class Features:
     fields: dict[str, np.ndarray]
     assumed_encoding: str | None = None
     """Set if it had to be guessed from the text."""
+    crs: Any = None
+    """That of the geometries, in a form that pyproj takes."""
 
     def field_named(self, name: str) -> str | None:
         """Return the field's own spelling of a name, or None if there is no such field."""
@@ -71,7 +73,7 @@ def read_features(
     Args:
         path: A GeoPackage, Shapefile or file geodatabase (both also zipped), GeoJSON, KML, KMZ,
             GPX or FlatGeobuf file, or a CSV file with a `WKT` column.
-        crs: The CRS to return geometries in, in any form that pyproj takes.
+        crs: The CRS to return geometries in, in any form that pyproj takes; None for its own.
         layer: Needed if several layers have features.
         source_crs: The file's CRS, where it records none or a wrong one.
         encoding: Of a Shapefile's text or a CSV file's, in place of what the file says or shows.
@@ -145,10 +147,11 @@ def read_features(
         )
     return Features(
         path,
-        reproject_features(path, geometries, source, crs),
+        reproject_features(path, geometries, source, crs or source),
         ids,
         fields,
         text if guessed else None,
+        crs or source,
     )
 
 

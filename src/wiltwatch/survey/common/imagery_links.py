@@ -83,7 +83,7 @@ def open_imagery(
     """Open the rasters that a survey was made from, or say how to relink them."""
     if not (records := _records(survey)):
         raise WiltwatchError(
-            f"{survey.path} was made from photos or video. Give it a mosaic of its ground first: "
+            f"{survey.path} has no mosaic. Give it one of its ground first: "
             f'wiltwatch review "{survey.path.parent}" --imagery FILE'
         )
     return _open(survey, records, survey.settings, resolution, wanted)

@@ -1,11 +1,20 @@
 """Plants' pictures kept on disk while a survey is made, so that its memory does not grow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from wiltwatch.core.spool import Spool
 from wiltwatch.store.records import Picture
+
+
+def picture_rows(
+    scratch: Spool, jpegs: bytes, lengths: np.ndarray, bounds: Sequence[Any]
+) -> np.ndarray:
+    """Put joined JPEGs aside, and return their rows for `StoredPictures`."""
+    starts = scratch.put(jpegs)[0] + lengths.cumsum(dtype=np.int64) - lengths
+    return np.column_stack([starts, lengths, *bounds])
 
 
 class StoredPictures(Mapping[int, Picture]):

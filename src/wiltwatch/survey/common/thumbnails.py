@@ -23,6 +23,22 @@ def crown_square(window: Window, box: Iterable[float], most: int) -> Window:
     return x + window[0], y + window[1], side, side
 
 
+def crown_pictures(
+    pixels: np.ndarray,
+    window: Window,
+    boxes: np.ndarray,
+    wanted: np.ndarray,
+    most: int = CROWN_PICTURE[1],
+) -> tuple[np.ndarray, bytes]:
+    """Return for each box its JPEG's length and its square, and the `wanted` boxes' JPEGs."""
+    squares, jpegs = np.zeros((len(boxes), 5), np.int32), []
+    for row in np.flatnonzero(wanted).tolist():
+        jpeg, square = crown_picture(pixels, window, boxes[row].tolist(), most)
+        squares[row] = len(jpeg), *square
+        jpegs.append(jpeg)
+    return squares, b"".join(jpegs)
+
+
 def crown_picture(
     pixels: np.ndarray, window: Window, box: Iterable[float], most: int = CROWN_PICTURE[1]
 ) -> tuple[bytes, Window]:

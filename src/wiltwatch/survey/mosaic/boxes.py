@@ -21,8 +21,8 @@ from wiltwatch.inference.decode import suppress
 from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.tiling import Tiling
 from wiltwatch.store.records import Plants
-from wiltwatch.survey.common.stored_pictures import StoredPictures
-from wiltwatch.survey.common.thumbnails import crown_picture
+from wiltwatch.survey.common.stored_pictures import StoredPictures, picture_rows
+from wiltwatch.survey.common.thumbnails import crown_pictures
 from wiltwatch.survey.mosaic.windows import (
     Joined,
     Seen,
@@ -57,16 +57,13 @@ class BoxPlan(WindowPlan):
         found = self.tiling.claim(engine(self.card.inputs(seen.pixels)), seen.window)
         x, y = (centres(found.boxes) - seen.window[:2]).astype(int).T
         found = found[seen.imaged[y, x]]
-        squares, jpegs = np.zeros((len(found), 5), np.int32), []
-        for row in np.flatnonzero(found.scores >= self.threshold / 2).tolist():
-            jpeg, square = crown_picture(seen.view, seen.window, found.boxes[row].tolist())
-            squares[row] = len(jpeg), *square
-            jpegs.append(jpeg)
+        wanted = found.scores >= self.threshold / 2
+        squares, jpegs = crown_pictures(seen.view, seen.window, found.boxes, wanted)
         stages = np.zeros(len(found), np.uint8)
         if self.card.crowns:
             stages = stage_numbers(seen.pixels, found.boxes - seen.window[:2] * 2)
         return _WindowLook(
-            found.boxes, found.scores, found.labels, stages, squares, b"".join(jpegs),
+            found.boxes, found.scores, found.labels, stages, squares, jpegs,
             *self._judge(seen),
         )  # fmt: skip
 
@@ -89,7 +86,7 @@ class BoxPlan(WindowPlan):
             raise Unusable(reason)
         progress("Merging", 0, 1)
         found = Detections.join([Detections(*look[:3]) for look in looks])
-        kept = suppress(found, self.card.crowns)[0]
+        kept = suppress(found, self.card.drops_nested)[0]
         found, ids = found[kept], np.arange(1, len(kept) + 1)
         corners = apply(mosaic.transform, found.boxes.reshape(-1, 2))
         west, north, east, south = corners.reshape(-1, 4).T
@@ -117,8 +114,7 @@ def _collect(
     for result in results:
         look = _WindowLook(*result.found)
         lengths, *square = look.squares.T
-        starts = scratch.put(look.jpegs)[0] + lengths.cumsum(dtype=np.int64) - lengths
-        rows = np.column_stack([starts, lengths, *ground_bounds(mosaic, tuple(square))])
+        rows = picture_rows(scratch, look.jpegs, lengths, ground_bounds(mosaic, tuple(square)))
         parts[result.corner] = look._replace(jpegs=b""), rows
     looks, crowns = zip(*(parts[corner] for corner in sorted(parts)), strict=True)
     return list(looks), np.concatenate(crowns)

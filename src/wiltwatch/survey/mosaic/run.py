@@ -21,7 +21,7 @@ from wiltwatch.imagery.io.jpeg import to_jpeg
 from wiltwatch.imagery.mosaic.damage import Damage, Unusable
 from wiltwatch.imagery.mosaic.reader import Mosaic
 from wiltwatch.inference.card import Model
-from wiltwatch.inference.engine import Engine, open_engine
+from wiltwatch.inference.engine import Engine, NoEngine, open_engine
 from wiltwatch.store.records import OVERVIEW, Picture
 from wiltwatch.survey.common.findings import Findings
 from wiltwatch.survey.common.resume import ResumeLog, decode, key_of
@@ -45,14 +45,17 @@ _NAMED = 5
 
 def run_plan(
     mosaic: Mosaic,
-    model: Model,
+    model: Model | None,
     plan: WindowPlan,
     scratch: Spool,
     progress: Progress = silent,
     journal: ResumeLog | None = None,
     client: "Client | None" = None,
 ) -> Findings:
-    """Work on each window that `journal` lacks, here or on a cluster, and join them all."""
+    """Work on each window that `journal` lacks, here or on a cluster, and join them all.
+
+    A plan that runs no network has no model.
+    """
     if plan.card.spectra:
         plan.card.spectra.check(mosaic.sample(), mosaic.rasters[0].path)
     keys = {w: key_of(w, mosaic.version_under(w)) for w in sorted(plan.windows(mosaic))}
@@ -78,8 +81,11 @@ def run_plan(
                 found, covered, corner, thumbnail = parts
                 yield WindowResult(found, covered, tuple(corner), thumbnail)
 
-    job = (mosaic, model, plan, todo, len(keys))
-    with closing(_on_cluster(*job, client, progress) if client else _here(*job)) as work:
+    if client and model:
+        work = _on_cluster(mosaic, model, plan, todo, len(keys), client, progress)
+    else:
+        work = _here(mosaic, model, plan, todo, len(keys))
+    with closing(work):
         try:
             found = join_windows(mosaic, plan, results(), scratch, progress)
         except Unusable:
@@ -91,11 +97,11 @@ def run_plan(
 
 
 def _here(
-    mosaic: Mosaic, model: Model, plan: WindowPlan, windows: list[Window], in_all: int
+    mosaic: Mosaic, model: Model | None, plan: WindowPlan, windows: list[Window], in_all: int
 ) -> Generator[Done, None, None]:
     """Survey the windows on every core. The whole job's size picks the engine."""
     if order := mosaic.schedule(windows):
-        engine = _warm_engine(mosaic, model, plan, order, in_all)
+        engine = _warm_engine(mosaic, model, plan, order, in_all) if model else NoEngine()
         yield from in_threads(partial(do_window, mosaic, engine, plan), order)
 
 

@@ -159,6 +159,12 @@ def on_ground(mosaic: Mosaic, geometry: Any) -> Any:
     return shapely.transform(geometry, partial(apply, mosaic.transform))
 
 
+def footprint(mosaic: Mosaic) -> shapely.Geometry:
+    """Return the ground within the rasters' bounds, empty pixels included."""
+    corners = apply(mosaic.transform, mosaic.footprints.reshape(-1, 2)).reshape(-1, 4)
+    return shapely.union_all(shapely.box(*corners.T))
+
+
 def regions(values: np.ndarray, place: Affine) -> Iterator[tuple[shapely.Polygon, int]]:
     """Yield each connected run of a byte other than 0, and that byte."""
     with WARNING_FILTERS:

@@ -76,7 +76,7 @@ def survey_flight(
         journal.forget()
         raise WiltwatchError(reason)
     trees = merge_views(placed, [look.found for look in looks])
-    kept = suppress(trees.found, model.card.crowns)[0]
+    kept = suppress(trees.found, model.card.drops_nested)[0]
     kept = kept[trees.found.scores[kept] >= MIN_SCORE]
     found = trees.found[kept]
     outlines = shapely.box(*found.boxes.round(3).T)

@@ -1,0 +1,1 @@
+"""Detections that another tool made, read from its files."""
