@@ -7,6 +7,7 @@ too long, is saved in the --keep folder, and the exit status is 1. Needs Linux o
 """
 
 import argparse
+import logging
 import random
 import re
 import resource
@@ -91,6 +92,7 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_AS, (options.megabytes * 2**20,) * 2)
     signal.signal(signal.SIGPROF, too_slow)
     warnings.simplefilter("ignore")
+    logging.disable()
     rng, readers = random.Random(options.seed), readers_of(options.target)
     failures: set[tuple[str, str, int | None]] = set()
     tried, end, started = 0, time.monotonic() + options.seconds, time.process_time()
