@@ -11,7 +11,6 @@ import openpyxl
 import pyogrio.raw
 import pyproj
 import pytest
-import python_calamine
 import shapefile
 import shapely
 from field.surveys import ROW, ground, lonlat, make_survey, record, to_crs
@@ -21,6 +20,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import distance_matrix
 
 from wiltwatch import WiltwatchError, export_survey, open_survey
+from wiltwatch.core.tables import read_tables
 from wiltwatch.field.pack.zones import make_zones
 from wiltwatch.geo.gcj02 import from_gcj02, to_gcj02
 from wiltwatch.geo.routes import share, walking_order
@@ -75,7 +75,7 @@ def test_text_and_formats_survive_in_the_workbook(tmp_path):
     names = ["=1+1", ' <a & "b"> ', "_x0041_\x07"]
     folder = make_survey(tmp_path / "survey", [(50, 50), (90, 50), (130, 50)], classes=names)
     path = export_survey(folder, tmp_path / "pack").folder / "trees.xlsx"
-    rows = python_calamine.CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+    _, rows = next(read_tables(path, lambda top: True))
     assert [row[3] for row in rows[1:]] == ["=1+1", ' <a & "b"> ', "_x0041_"]
     page = path.with_name("sheets.html").read_text("utf-8")
     assert "&lt;a &amp;" in page and "<jpeg>" not in page and page.count("base64,/9j/") == 4

@@ -20,6 +20,7 @@ from wiltwatch.imagery.mosaic.raster import Raster, find_rasters, read_header
 from wiltwatch.imagery.mosaic.reader import Mosaic, open_mosaic
 from wiltwatch.imagery.spectral.names import VIEW
 from wiltwatch.store.records import Event
+from wiltwatch.store.settings import SurveySettings
 from wiltwatch.store.survey import Survey
 
 _named: dict[str, Path] = {}
@@ -104,7 +105,7 @@ def open_earlier_imagery(survey: Survey) -> Iterator[Mosaic | None]:
 def _open(
     survey: Survey,
     records: list[dict[str, Any]],
-    settings: Mapping[str, Any],
+    settings: Mapping[str, Any] | SurveySettings,
     resolution: float | None,
     wanted: Sequence[str],
 ) -> AbstractContextManager[Mosaic]:
@@ -216,7 +217,9 @@ def _records(survey: Survey) -> list[dict[str, Any]]:
     return (moves[-1].details if moves else survey.settings).get("imagery", [])
 
 
-def _given(settings: Mapping[str, Any]) -> tuple[list[str] | None, str | None, Path | None]:
+def _given(
+    settings: Mapping[str, Any] | SurveySettings,
+) -> tuple[list[str] | None, str | None, Path | None]:
     bands, crs, terrain = map(settings.get, _GIVEN)
     return bands, crs, Path(terrain) if terrain else None
 
