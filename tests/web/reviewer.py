@@ -11,14 +11,13 @@ COLOUR_IN_MIDDLE = """(down = 0) => {
   const [x, y] = [canvas.width / 2, canvas.height / 2 + down];
   return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data].slice(0, 3);
 }"""
-# A driver's own double click falls apart into two clicks on a busy computer.
-_TWO_CLICKS = """async (button, counted) => {
-  const click = (detail) => new MouseEvent("click", { detail, bubbles: true });
-  const at = (event, time) => Object.defineProperty(event, "timeStamp", { value: time });
-  const later = performance.now() + 60_000; // by then, anything is on screen
-  button.dispatchEvent(counted ? click(1) : at(click(1), later));
+_TWO_CLICKS = """async (button, [count, gap]) => {
+  const click = (detail, time) => Object.defineProperty(
+    new MouseEvent("click", { detail, bubbles: true }), "timeStamp", { value: time });
+  const start = performance.now() + (gap ? 60_000 : 0); // a minute on, anything is on screen
+  button.dispatchEvent(click(1, start));
   while (document.body.dataset.ready !== "true") await new Promise(requestAnimationFrame);
-  button.dispatchEvent(counted ? click(2) : at(click(1), later + 150));
+  if (button.isConnected) button.dispatchEvent(click(count, gap ? start + gap : performance.now()));
 }"""
 _ROOM = 1.08
 
@@ -48,9 +47,17 @@ class Reviewer:
             self.page.click(selector, **options)
             self.rest()
 
-    def click_twice(self, selector, counted):
-        """Double-click so slowly that the next tree is on screen, or tap twice with no count."""
-        self.page.locator(selector).evaluate(_TWO_CLICKS, counted)
+    def double_click(self, selector, delay=120):
+        button = self.page.locator(selector).first
+        if self.page.context.browser.browser_type.name == "chromium":
+            button.dblclick(delay=delay, force=True)
+        else:  # Firefox's driver sends a double click as two single clicks
+            button.evaluate(_TWO_CLICKS, [2, 0])
+        self.rest()
+
+    def double_tap(self, selector):
+        """Click twice in 150 ms with no count, as some touch screens do, on a very quick page."""
+        self.page.locator(selector).evaluate(_TWO_CLICKS, [1, 150])
         self.rest()
 
     def look_through(self):

@@ -114,10 +114,12 @@ def test_layers_can_be_switched(tmp_path, review):
         assert "red" in person.page.evaluate("[...written]")  # a box shows its class
         person.press("0")
         assert {"北山", "positive"} <= set(person.page.evaluate("[...written]"))
-        views = {person.page.locator("#map").screenshot()}
+        canvases = person.page.locator("#map canvas")
+        pixels = "all => all.map((canvas) => canvas.toDataURL()).join()"
+        views = {canvases.evaluate_all(pixels)}
         for layer in ("areas", "coverage", "results", "boxes"):
             person.click(f"#layer-{layer}")
-            views.add(person.page.locator("#map").screenshot())
+            views.add(canvases.evaluate_all(pixels))
         assert len(views) == 5
 
 

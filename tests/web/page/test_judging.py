@@ -36,8 +36,8 @@ def test_keys_judge_the_queue(folder, review):
 
 def test_a_double_click_or_a_key_ahead_of_the_screen_decides_one_thing(folder, address, review):
     person = review(address)
-    person.click_twice("#accept", counted=True)
-    person.click_twice("#reject", counted=False)
+    person.double_click("#accept")
+    person.double_tap("#reject")
     person.page.reload()
     person.rest()
     person.page.evaluate(
@@ -48,8 +48,7 @@ def test_a_double_click_or_a_key_ahead_of_the_screen_decides_one_thing(folder, a
     assert "Nothing was decided" in person.text("#message")
     person.open_plot(175, 25)
     person.look_through()
-    person.page.dblclick("#finish")
-    person.rest()
+    person.double_click("#finish", delay=250)
     assert [(kind, tree) for _, kind, tree, *_ in events(folder)] == [
         ("review", 1), ("review", 2), ("review", 3), ("searched", None),
     ]  # fmt: skip
@@ -155,7 +154,7 @@ def test_a_grid_accepts_all_that_is_shown_but_the_exceptions(tmp_path, review):
         assert max(bottom for _, bottom in cells) <= 768
         # A thousand crowns of which a hundred are wrong: the tab, a click each, a key a page.
         assert 1 + 100 + -(-1000 // len(cells)) < 150
-        person.page.dblclick("[data-tree='3']")
+        person.double_click("[data-tree='3']")
         person.click("[data-tree='5']", modifiers=["Shift"])
         person.finish()
         verdicts = {tree: state for _, _, tree, state, *_ in events(folder)}

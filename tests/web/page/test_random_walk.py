@@ -58,7 +58,7 @@ def test_each_decision_concerns_what_was_on_screen(tmp_path, review, seed):
                 page.wait_for_timeout(450)
                 kind = chance.choice([kind, "finish"])
             if kind == "finish":
-                page.click("#finish", click_count=chance.choice([1, 2]), delay=40, force=True)
+                chance.choice([person.click, person.double_click])("#finish")
             elif kind == "pan":
                 page.keyboard.press("Escape")
                 if page.locator("#draw[aria-pressed=false]").count():
@@ -72,8 +72,10 @@ def test_each_decision_concerns_what_was_on_screen(tmp_path, review, seed):
                 offered = [
                     s for s in (TABS if kind == "tab" else BUTTONS) if person.has(f"{s}:enabled")
                 ]
-                button = page.locator(chance.choice(offered)).first
-                button.click(click_count=2 if kind == "double" else 1, delay=40, force=True)
+                if kind == "double":
+                    person.double_click(chance.choice(offered), delay=40)
+                else:
+                    page.locator(chance.choice(offered)).first.click(force=True)
             person.rest()
             seen, fresh = page.evaluate("window.seen.splice(0)"), events(folder, batch)
             assert len({event[0] for event in fresh}) <= (3 if kind == "keys" else 1)

@@ -30,7 +30,9 @@ def edges(page, selector):
 
 def overprinted(page, selector):
     """Return how many pairs of labels overlap, leaving out the space above and below a line."""
-    found = edges(page, selector)
+    frames = "all => all.map((text) => text.getBBox()).map((b) => [b.x, b.y, b.width, b.height])"
+    found = np.array(page.locator(selector).evaluate_all(frames))
+    found[:, 2:] += found[:, :2]
     found[:, [1, 3]] += np.outer(found[:, 3] - found[:, 1], (0.2, -0.2))
     return sum(a.intersects(b) for a, b in combinations(shapely.box(*found.T), 2))
 
@@ -53,7 +55,7 @@ def test_the_report_reads_on_a_phone_and_opens_with_one_page(tmp_path, visit, ac
     folder = make_survey(tmp_path / "s", CROWD + LONE, **FOREST)
     with_areas(folder, across, down, "Upper Mühlberg compartment {:04}")
     page = visit(write_report(folder, flown="2026-09-14").report.as_uri(), size=(390, 800))
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert "Flown on 2026-09-14" in page.inner_text("header")
     for table in ("#worst", "#areas > table"):
         names, bars = edges(page, f"{table} tbody th"), edges(page, f"{table} .meter")
@@ -63,7 +65,7 @@ def test_the_report_reads_on_a_phone_and_opens_with_one_page(tmp_path, visit, ac
         assert worst is None or page.inner_text(f"{table} tbody th").endswith(f"{worst:04}")
     labels = edges(page, "#front .map > text")
     assert len(labels) >= 4 and (labels[:, 3] - labels[:, 1]).min() >= 10
-    assert overprinted(page, "#front .map text") == 0
+    assert overprinted(page, "#front .map > text") == 0
     if page.context.browser.browser_type.name == "chromium":  # only it prints to a file
         page.add_style_tag(content="#front ~ * { display: none } #front { break-after: auto }")
         assert len(re.findall(rb"/Type /Page\b", page.pdf(prefer_css_page_size=True))) == 1

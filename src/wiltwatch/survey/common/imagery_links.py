@@ -87,7 +87,7 @@ def open_imagery(
             f"{survey.path} has no mosaic. Give it one of its ground first: "
             f'wiltwatch review "{survey.path.parent}" --imagery FILE'
         )
-    return _open(survey, records, survey.settings, resolution, wanted)
+    return _open(survey, records, survey.settings.stored, resolution, wanted)
 
 
 @contextmanager
@@ -116,7 +116,7 @@ def _open(
 
 def relink(survey: Survey, places: Sequence[Path]) -> None:
     """Record where the rasters have moved to: `places` are the files, or folders that hold them."""
-    offered, (_, crs, terrain) = [], _given(survey.settings)
+    offered, (_, crs, terrain) = [], _given(survey.settings.stored)
     for path in find_rasters(places):
         with suppress(WiltwatchError):  # a folder may hold other things too
             offered.append(read_header(path, None, crs, terrain))

@@ -35,7 +35,7 @@ def _templates(unit: str) -> jinja2.Environment:
     templates.globals |= {"say": partial(_say, unit), "both": _both, "patches": unit == "patch"}
     templates.globals["prefix"] = id_prefix(unit)
     templates.filters |= {
-        "term": lambda word: _both(word, all_words("report").get(word, word)),
+        "term": _term,
         "worded": partial(worded, unit),
         "translate": translate,
         "number": _number,
@@ -68,6 +68,11 @@ def _both(english: str, chinese: str) -> Markup:
     if english == chinese:
         return escape(english)
     return Markup('<span lang="en">{}</span><span lang="zh">{}</span>').format(english, chinese)
+
+
+def _term(word: str) -> Markup:
+    """Return a state or a class's name in both languages, if it has a translation."""
+    return _both(word, all_words("report").get(word, word))
 
 
 def _crs_name(wkt: str) -> Markup:

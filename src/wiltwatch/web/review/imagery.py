@@ -59,7 +59,7 @@ class PageImagery:
         """Return what the page must know to ask for pictures."""
 
         def tiles(ground: Ground | None) -> dict[str, Any] | None:
-            return ground and {"size": TILE, "pixel": ground.resolution, "top": MAX_LEVEL}
+            return {"size": TILE, "pixel": ground.resolution, "top": MAX_LEVEL} if ground else None
 
         photos = self._photos.photos if self._photos else []
         pictures = {}

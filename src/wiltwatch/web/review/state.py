@@ -27,7 +27,7 @@ def opening(survey: Survey) -> dict[str, Any]:
     plots, overviews = plots_on(imaged, side), survey.pictures([OVERVIEW, EARLIER_OVERVIEW])
     if settings.pictures:  # in the order of their names, not back and forth
         plots = plots[np.lexsort((plots[:, 0], -plots[:, 1]))]
-    own_ids = survey.measures(trees.ids)["tree_id"] if settings.crown_ids else []
+    own_ids: Any = survey.measures(trees.ids)["tree_id"] if settings.crown_ids else []
     return {
         **_progress(survey, batch),
         "name": survey.name,
