@@ -33,7 +33,7 @@ FEW_PICTURES = 300
 """With fewer, a model that already knows the classes would forget more than it learns."""
 FEW_TREES = 200
 """With fewer boxes, a detector of one class is only adapted: see `_adapts`."""
-_ADAPT_STEPS, _ADAPT_BATCH, _ADAPT_SHARE = 500, 12, 0.7
+_ADAPT_STEPS, _ADAPT_BATCH, _ADAPT_CROP, _ADAPT_SHARE = 400, 12, 176, 0.5
 _PICTURES_JUDGED, _MOST_UNJUDGED = 24, 0.1
 _BUNDLED_STARTS = {
     **dict.fromkeys(("mobile", "unet", "mga-unet"), DEFAULT_MODEL),
@@ -97,7 +97,8 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
     adapts = _adapts(settings, dataset, same_kind)
     if same_kind and adapts:  # it has too few trees to learn them at another size
         own = same_kind.card.picture_scale(train[0].width, train[0].height, resolution)
-        settings = replace(settings, scale=settings.scale or min(own, MAX_SCALE))
+        scale, crop = settings.scale or min(own, MAX_SCALE), settings.crop or _ADAPT_CROP
+        settings = replace(settings, scale=scale, crop=crop)
         options.setdefault("large", False)
     sizes = dataset.kind.load("trainer").sizes(settings, train, same_kind, name, options)
     spectra = choose_inputs(settings, train, same_kind)
@@ -263,11 +264,13 @@ def _schedule(
     rate, decay = _BY_OPTIMIZER[optimizer]
     if card.kind.per_picture and card.architecture not in _BUNDLED_STARTS:
         rate /= 4  # some of these have no batch norm
+    if gentle:
+        rate /= 3 if adapts else 10
     return Schedule(
         steps=settings.steps or math.ceil(settings.epochs * epoch if settings.epochs else usual),
         batch=batch,
         optimizer=optimizer,
-        rate=settings.rate or (rate / 10 if gentle else rate),
+        rate=settings.rate or rate,
         momentum=settings.momentum or 0.9,
         weight_decay=decay if settings.weight_decay is None else settings.weight_decay,
         schedule=(settings.schedule or "cosine").lower(),
