@@ -18,7 +18,7 @@ from measure import SHARED
 import wiltwatch
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.geo.boxes import centres, match_centres
-from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.io.pictures import read_picture, resize
 from wiltwatch.inference.crowns.stages import stage_names, stage_numbers
 
 DATA = SHARED / "data"
@@ -33,7 +33,7 @@ TOWNS = {"val": ("claremont",), "test": ("riverside", "santa_monica")}
 """The towns that `scripts/train_bundled.py` leaves out."""
 AUTUMN = (9, 10)
 """The places, in order of name, of the autumn photos that the ground model did not train on."""
-GROUPS, CROWN_PIXELS = (4, 16, 64), (32, 45)
+CROWN_PIXELS = (32, 45)
 
 
 def own_split(dataset, split):
@@ -71,34 +71,37 @@ def score_ground(model, paths, metres):
     }
 
 
-def score_groups(model, split):
-    """Paste real crowns into real canopy, so that they touch. Returns found and all, by size."""
-    samples = read_dataset(DATA / "discoloured-trees").splits[split]
-    rng, crowns = np.random.default_rng(0), []
-    for sample in samples:
-        sides = sample.boxes[:, 2:] - sample.boxes[:, :2]
-        usual = ((sides >= CROWN_PIXELS[0]) & (sides <= CROWN_PIXELS[1])).all(axis=1)
-        for x, y in centres(sample.boxes[usual]).astype(int) - 24:
-            if min(x, y) >= 0 and max(x, y) <= sample.width - 48:
-                crowns.append(read_picture(sample.image)[y : y + 48, x : x + 48])
-    canopies = [sample for sample in samples if len(sample.boxes) == 1]
-    offsets = np.arange(48) - 23.5
-    alpha = ((22 - np.hypot(offsets[:, None], offsets)) / 4).clip(0, 1)[..., None]
-    shares = {}
-    for size in GROUPS:
-        side, found, count = round(size**0.5), 0, 0
-        for _ in range(576 // size // 2):
-            pixels = read_picture(canopies[rng.integers(len(canopies))].image).astype(float)
-            corners = np.mgrid[:side, :side].reshape(2, -1).T * 38 + 120
+class Pasting:
+    """Real crowns of `discoloured-trees`, pasted into its real canopy."""
+
+    def __init__(self, model, split):
+        samples = read_dataset(DATA / "discoloured-trees").splits[split]
+        self.model, self.rng, self.crowns = model, np.random.default_rng(0), []
+        self.canopies = [sample for sample in samples if len(sample.boxes) == 1]
+        for sample in samples:
+            sides = sample.boxes[:, 2:] - sample.boxes[:, :2]
+            usual = ((sides >= CROWN_PIXELS[0]) & (sides <= CROWN_PIXELS[1])).all(axis=1)
+            for x, y in centres(sample.boxes[usual]).astype(int) - 24:
+                if min(x, y) >= 0 and max(x, y) <= sample.width - 48:
+                    self.crowns.append(read_picture(sample.image)[y : y + 48, x : x + 48])
+
+    def found(self, side, width, gap, pictures):
+        """Paste squares of `side` by `side` crowns, and describe how many of them are found."""
+        rng, size, hits = self.rng, round(width * 48 / 38), 0
+        offsets = (np.arange(size) + 0.5) * 48 / size - 24
+        alpha = ((22 - np.hypot(offsets[:, None], offsets)) / 4).clip(0, 1)[..., None]
+        for _ in range(pictures):
+            pixels = read_picture(rng.choice(self.canopies).image).astype(float)
+            corners = np.mgrid[:side, :side].reshape(2, -1).T * (width + gap) + 120
             corners += rng.integers(-3, 4, corners.shape)
             for x, y in corners:
-                under = pixels[y : y + 48, x : x + 48]
-                under += alpha * (crowns[rng.integers(len(crowns))] - under)
-            true = np.hstack([corners + 5.0, corners + 43.0])
-            boxes = model.predict(pixels.astype(np.uint8)).boxes
-            found, count = found + int((match_centres(boxes, true) >= 0).sum()), count + size
-        shares[size] = found, count
-    return shares
+                crown = resize(self.crowns[rng.integers(len(self.crowns))], size, size)
+                under = pixels[y : y + size, x : x + size]
+                under += alpha * (crown - under)
+            true = np.hstack([corners + (size - width) / 2, corners + (size + width) / 2])
+            boxes = self.model.predict(pixels.astype(np.uint8)).boxes
+            hits += int((match_centres(boxes, true) >= 0).sum())
+        return f"{hits} of {pictures * side**2} ({hits / pictures / side**2:.0%})"
 
 
 def score_stages(split):
@@ -142,8 +145,13 @@ def main():
     rows.append({"Source": "autumn", "Trained on": "other photos of it", "Not judged": unjudged})
     print(f"{Path(args.model).name}, threshold {model.card.threshold:g}, {args.split} splits\n")
     print_table(rows)
-    for size, (found, count) in score_groups(model, args.split).items():
-        print(f"Touching crowns in groups of {size}: {found} of {count} ({found / count:.0%})")
+    pasting = Pasting(model, args.split)
+    for side in (2, 4, 8):
+        found = pasting.found(side, 38, 0, 288 // side**2)
+        print(f"Touching crowns in groups of {side**2}: {found}")
+    for width in (15, 25, 38, 120, 250):
+        found = pasting.found(3, width, 100, 8) if width < 100 else pasting.found(1, width, 0, 40)
+        print(f"Single crowns {width / 10:g} m wide: {found}")
     for split in dict.fromkeys(("train", args.split)):
         print(f"Stages of huoditang's {split} labels: {json.dumps(score_stages(split))}")
 

@@ -145,9 +145,11 @@ def test_photos_get_stages_and_autumn_ground_is_not_judged(tmp_path):
 
 def test_real_autumn_forest_is_not_judged_and_real_beetle_kill_is(shared_data, caplog):
     model, autumn = load_model(), sorted((shared_data / "other-ground/autumn").iterdir())[9]
-    assert predict_images(autumn, resolution=0.2) == [] and "Not judged" in caplog.text
+    every = predict_images(autumn, resolution=0.2, all_ground=True)
+    assert len(predict_images(autumn, resolution=0.2)) < len(every) / 3
+    assert f"not judged in {autumn.name}" in caplog.text
     for plot in (shared_data / "open-stands/images/val").iterdir():
-        assert model.predict(read_picture(plot)).unjudged_share() < 0.5
+        assert model.predict(read_picture(plot)).unjudged_share() == 0
 
 
 def test_real_colour_infrared_is_refused_and_its_true_colour_is_not(shared_data):

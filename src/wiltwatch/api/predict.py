@@ -21,7 +21,6 @@ from wiltwatch.core.text import name_some
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.pictures import find_pictures
 from wiltwatch.inference.card import Model, load_model
-from wiltwatch.inference.crowns.ground import SMALLEST_SHARE
 from wiltwatch.inference.result import READABLE_SIDE, PictureResult
 
 COLUMNS = ("image", "class", "score", "xmin", "ymin", "xmax", "ymax")
@@ -86,9 +85,9 @@ def predict_images(
     unjudged: list[str] = []
 
     def keep(index: int, found: PictureResult) -> list[Prediction]:
-        if found.unjudged_share() >= SMALLEST_SHARE:
+        if found.unjudged_share():
             unjudged.append(paths[index].name)
-            found = found.without_boxes()
+            found = found.on_judged_ground()
         stages[index] = found.stages.tolist()
         if folder:
             drawing = found.draw(READABLE_SIDE if chosen.card.chip else 0)
@@ -110,7 +109,7 @@ def predict_images(
         remember_files(Path(draw), drawings)
     if unjudged:
         logging.getLogger("wiltwatch").warning(
-            "Not judged: %s. The model cannot tell a dead tree from a living one in autumn, "
+            "Ground was not judged in %s. The model cannot tell a dead tree from a living one in autumn, "
             "leafless or snowy forest, so it gives no box there.",
             name_some(sorted(unjudged), 5),
         )

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -10,12 +11,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from wiltwatch.core.drawing import class_colour, new_axes
+from wiltwatch.geo.boxes import centres
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.crowns.ground import (
-    SMALLEST_PICTURE,
-    count_verdicts,
-    judge_ground,
-    unjudged_share,
+    unjudged_regions,
 )
 from wiltwatch.inference.crowns.stages import stage_names, stage_numbers
 from wiltwatch.inference.inputs import InputPicture
@@ -74,15 +73,20 @@ class PictureResult:
 
     def unjudged_share(self) -> float:
         """Return how much of the picture the model cannot judge, such as autumn forest."""
-        if not (self.seen and self.seen.card.checks_ground):
-            return 0.0
-        if min(self.seen.pixels.shape[:2]) < SMALLEST_PICTURE:
-            return 0.0
-        return unjudged_share(count_verdicts(judge_ground(*self.seen)))
+        return float(self._unjudged.mean())
 
-    def without_boxes(self) -> Self:
-        """Return the same picture with nothing found."""
-        return replace(self, boxes=self.boxes[:0], scores=self.scores[:0], labels=self.labels[:0])
+    def on_judged_ground(self) -> Self:
+        """Return the same result without the boxes on ground that the model cannot judge."""
+        cells = self._unjudged
+        places = centres(self.boxes) / self.picture.size * cells.shape[::-1]
+        columns, rows = np.minimum(places.astype(int), np.array(cells.shape[::-1]) - 1).T
+        kept = ~cells[rows, columns]
+        boxes, scores, labels = self.boxes[kept], self.scores[kept], self.labels[kept]
+        return replace(self, boxes=boxes, scores=scores, labels=labels)
+
+    @cached_property
+    def _unjudged(self) -> np.ndarray:
+        return unjudged_regions(*self.seen) if self.seen else np.zeros((1, 1), bool)
 
     @property
     def classes(self) -> np.ndarray:

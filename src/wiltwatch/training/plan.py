@@ -5,19 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
-
-from wiltwatch.datasets.records import Dataset, Sample, count_labels
+from wiltwatch.datasets.records import Dataset, count_labels
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.spectral.names import RGB
-from wiltwatch.inference.card import DEFAULT_MODEL, MAX_SCALE, Card, Model, load_model
-from wiltwatch.inference.crowns.ground import (
-    count_verdicts,
-    judge_ground,
-    unjudged_share,
-)
-from wiltwatch.inference.pictures import read_inputs
+from wiltwatch.inference.card import DEFAULT_MODEL, Card, Model, load_model
 from wiltwatch.inference.tiling import round_up
 from wiltwatch.networks.catalogue import (
     PLAIN,
@@ -25,16 +16,13 @@ from wiltwatch.networks.catalogue import (
     find_architecture,
 )
 from wiltwatch.tasks import KINDS
+from wiltwatch.training import adapting
 from wiltwatch.training.choices import choose_inputs, class_roles
 from wiltwatch.training.recipes import RECIPES
 from wiltwatch.training.settings import FEWEST_VAL_LABELS, Augmentation, TrainSettings
 
 FEW_PICTURES = 300
 """With fewer, a model that already knows the classes would forget more than it learns."""
-FEW_TREES = 200
-"""With fewer boxes, a detector of one class is only adapted: see `_adapts`."""
-_ADAPT_STEPS, _ADAPT_BATCH, _ADAPT_CROP, _ADAPT_SHARE = 400, 12, 176, 0.5
-_PICTURES_JUDGED, _MOST_UNJUDGED = 24, 0.1
 _BUNDLED_STARTS = {
     **dict.fromkeys(("mobile", "unet", "mga-unet"), DEFAULT_MODEL),
     "light-classifier": "landcover",
@@ -94,11 +82,9 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
     task, train = dataset.task, dataset.splits["train"]
     start, name, options = _network_choice(settings, dataset)
     same_kind = start if start and start.card.task == task else None
-    adapts = _adapts(settings, dataset, same_kind)
-    if same_kind and adapts:  # it has too few trees to learn them at another size
-        own = same_kind.card.picture_scale(train[0].width, train[0].height, resolution)
-        scale, crop = settings.scale or min(own, MAX_SCALE), settings.crop or _ADAPT_CROP
-        settings = replace(settings, scale=scale, crop=crop)
+    adapts = adapting.adapts(settings, dataset, same_kind)
+    if same_kind and adapts:
+        settings = adapting.with_sizes(settings, same_kind.card, train[0])
         options.setdefault("large", False)
     sizes = dataset.kind.load("trainer").sizes(settings, train, same_kind, name, options)
     spectra = choose_inputs(settings, train, same_kind)
@@ -126,7 +112,7 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
         notes=settings.notes,
     )
     if same_kind and (adapts or _has_same_job(same_kind, card)):
-        card = _inherit(card, same_kind.card, train)
+        card = adapting.inherit(card, same_kind.card, train)
     teacher = load_model(settings.teacher) if settings.teacher else None
     if teacher:
         teacher.require_own()
@@ -149,34 +135,6 @@ def make_plan(settings: TrainSettings, dataset: Dataset) -> TrainingPlan:
         teacher=teacher,
         validates=count_labels(dataset.splits.get("val", [])) >= FEWEST_VAL_LABELS,
     )
-
-
-def _adapts(settings: TrainSettings, dataset: Dataset, start: Model | None) -> bool:
-    """Tell whether a model of crowns is to learn a new forest from a few of its trees.
-
-    The class may have any name, if a known resolution shows that the pictures are from above.
-    """
-    if start is None or not start.card.crowns or len(dataset.classes) > 1:
-        return False
-    from_above = settings.resolution is not None or dataset.classes == start.card.classes
-    return from_above and count_labels(dataset.splits["train"]) < FEW_TREES
-
-
-def _inherit(card: Card, start: Card, train: list[Sample]) -> Card:
-    """Give a card what still holds of the model that it continues."""
-    card = msgspec.structs.replace(card, threshold=start.threshold)
-    if card.spectra or not start.crowns:
-        return card
-    checks_ground = start.checks_ground and _all_judged(card, train)
-    return msgspec.structs.replace(card, crowns=True, checks_ground=checks_ground)
-
-
-def _all_judged(card: Card, train: list[Sample]) -> bool:
-    """Tell whether the ground check accepts the pictures. It must not refuse what was taught."""
-    some = train[:: math.ceil(len(train) / _PICTURES_JUDGED)]
-    pictures = (read_inputs(card, sample.image, card.scale, sample.bands) for sample in some)
-    counts = np.sum([count_verdicts(judge_ground(card, pixels)) for pixels in pictures], axis=0)
-    return unjudged_share(counts) < _MOST_UNJUDGED
 
 
 def _with_recipe(settings: TrainSettings) -> TrainSettings:
@@ -256,10 +214,10 @@ def _schedule(
     gentle = adapts or (_has_same_job(start, card) and len(train) < FEW_PICTURES)
     trainer = card.kind.load("trainer")
     batch = 24 if card.architecture == "mobile" else trainer.usual_batch
-    batch = settings.batch or (_ADAPT_BATCH if adapts else batch)
+    batch = settings.batch or (adapting.BATCH if adapts else batch)
     epoch = len(train) / batch
     usual = trainer.usual_steps(epoch, start is not None, pretrained is not None)
-    usual = _ADAPT_STEPS if adapts else usual
+    usual = adapting.STEPS if adapts else usual
     optimizer = (settings.optimizer or "adamw").lower()
     rate, decay = _BY_OPTIMIZER[optimizer]
     if card.kind.per_picture and card.architecture not in _BUNDLED_STARTS:
@@ -277,7 +235,7 @@ def _schedule(
         patience=settings.patience,
         seed=settings.seed,
         gentle=gentle,
-        share=_ADAPT_SHARE if adapts else 1,
+        share=adapting.SHARE if adapts else 1,
     )
 
 

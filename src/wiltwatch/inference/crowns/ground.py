@@ -22,8 +22,9 @@ CELL = 8
 """One verdict is given for each square of this many of the network's pixels."""
 SMALLEST_PICTURE = 150
 """A picture with a shorter side may show one crown alone, so its colours say nothing."""
-SMALLEST_SHARE = 0.5
-"""A picture, or a survey of under a hectare, is judged unless this much of it cannot be."""
+SMALLEST_REGION, SMALLEST_SHARE = 5000, 0.5
+"""A region is left unjudged if it has so many square metres, or this share of the imagery. A
+smaller patch of red or bare crowns may be an outbreak, so it is searched."""
 REFUSED_SHARE = 1 / 3
 """Imagery is refused if this much of it is grey or infrared."""
 _AROUND = 25
@@ -60,6 +61,17 @@ def judge_ground(card: Card, pixels: np.ndarray, imaged: np.ndarray | None = Non
         unlike = _out_of_season(card, pixels, verdicts.shape)
         verdicts[unlike & (verdicts == CellKind.JUDGED)] = CellKind.OUT_OF_SEASON
     return verdicts
+
+
+def unjudged_regions(card: Card, pixels: np.ndarray) -> np.ndarray:
+    """Mark the cells of a picture that lie in a large region that cannot be judged."""
+    if not card.checks_ground or min(pixels.shape[:2]) < SMALLEST_PICTURE:
+        return np.zeros((1, 1), bool)
+    verdicts = judge_ground(card, pixels)
+    _, regions, stats, _ = cv2.connectedComponentsWithStats((verdicts > CellKind.JUDGED).view("u1"))
+    least = SMALLEST_REGION / (CELL * _metres(card)) ** 2
+    large = stats[:, cv2.CC_STAT_AREA] >= min(least, SMALLEST_SHARE * np.count_nonzero(verdicts))
+    return large[regions] & (regions > 0)
 
 
 def count_verdicts(verdicts: np.ndarray) -> np.ndarray:
@@ -136,12 +148,15 @@ def _out_of_season(card: Card, pixels: np.ndarray, cells: tuple[int, ...]) -> np
     with _LOCK:
         model, engine = _ground_model()
     height, width = pixels.shape[:2]
-    metres = card.resolution / card.scale if card.resolution else _USUAL_PIXEL
-    scale = model.card.picture_scale(width, height, metres)
+    scale = model.card.picture_scale(width, height, _metres(card))
     size = scaled_size(width, height, scale)
     scores = segment_picture(engine, model.card, resize(pixels, *size), size)[0]
     scores = cv2.resize(scores, cells[::-1], interpolation=cv2.INTER_AREA)
     return cv2.blur(scores, (7, 7)) >= model.card.threshold
+
+
+def _metres(card: Card) -> float:
+    return card.resolution / card.scale if card.resolution else _USUAL_PIXEL
 
 
 @cache

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import shapely
 
-from wiltwatch.inference.crowns.ground import SMALLEST_SHARE
+from wiltwatch.inference.crowns.ground import SMALLEST_REGION, SMALLEST_SHARE
 from wiltwatch.store.records import OVERVIEW, Picture
 from wiltwatch.survey.common.findings import Findings
 
-SMALLEST_REGION = 5000
-"""Square metres. A smaller patch of red or bare crowns may be an outbreak, so it is searched."""
 _SMOOTHING = 5
 """Metres. Narrower strips and gaps are closed."""
 
