@@ -18,7 +18,9 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import shapely
 from measure import SHARED, mosaic, run, shares_matched, survey_boxes, true_boxes
+from scipy.ndimage import binary_erosion
 from survey import peer
 
 import wiltwatch
@@ -104,20 +106,15 @@ def detections(args):
     path, table = mosaic(args.work, args.split, args.peer_side), args.work / "deepforest.csv"
     rng = np.random.default_rng(0)
     with rasterio.open(path) as file:
-        corners = rng.uniform(0, np.subtract(file.shape[::-1], 80), (DETECTIONS, 2))
-    boxes = np.hstack([corners, corners + rng.uniform(20, 80, corners.shape)]).round().tolist()
+        imaged = file.dataset_mask(out_shape=(file.height // 64, file.width // 64))
+    cells = np.argwhere(binary_erosion(imaged))[:, ::-1]
+    middles = (rng.choice(cells, DETECTIONS) + rng.random((DETECTIONS, 2))) * 64
+    halves = rng.uniform(10, 40, middles.shape)
+    boxes = np.hstack([middles - halves, middles + halves]).round()
+    shapes, scores = shapely.to_wkt(shapely.box(*boxes.T)), rng.uniform(0.1, 1, DETECTIONS)
     rows = (
-        (
-            a,
-            b,
-            c,
-            d,
-            "Tree",
-            score,
-            path.name,
-            f"POLYGON (({c} {b}, {c} {d}, {a} {d}, {a} {b}, {c} {b}))",
-        )
-        for (a, b, c, d), score in zip(boxes, rng.uniform(0.1, 1, DETECTIONS).tolist(), strict=True)
+        (*box, "Tree", score, path.name, shape)
+        for box, score, shape in zip(boxes.tolist(), scores.tolist(), shapes, strict=True)
     )
     header = ("xmin", "ymin", "xmax", "ymax", "label", "score", "image_path", "geometry")
     write_csv(table, header, rows)

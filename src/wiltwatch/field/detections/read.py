@@ -139,7 +139,7 @@ def _outlines(
     features: Features, shapes: np.ndarray, rows: np.ndarray, crown: float | str | None
 ) -> tuple[np.ndarray, list[str]]:
     """Return one polygon for each plant: a square around a point, and a hull around many parts."""
-    outlines, notes = shapes.copy(), []
+    outlines, notes = shapes.copy(), list[str]()
     points = shapely.get_dimensions(shapes) == 0
     several = ~points & (shapely.get_num_geometries(shapes) > 1)
     outlines[several] = shapely.convex_hull(shapes[several])

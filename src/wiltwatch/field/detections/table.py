@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -86,15 +87,15 @@ def _shapes(
         if written is not None:
             return written, None
         points = _coordinates(path, [cells[role] for role in GRID], lines)
-        return np.where(np.isnan(points[:, 0]), None, shapely.points(points)), None
+        return _only(shapely.points(points), ~np.isnan(points[:, 0])), None
     corners = _coordinates(path, [cells[role] for role in _CORNERS], lines)
     # DeepForest marks a picture with nothing in it by a row of zeros, or of empty cells.
     present = np.nan_to_num(corners).any(axis=1)
-    boxes = np.where(present, shapely.box(*corners.T), None)
+    boxes = _only(shapely.box(*corners.T), present)
     if written is None or shapely.is_missing(written[present]).any():
         return boxes, None
     if np.allclose(shapely.bounds(written[present]), shapely.bounds(boxes[present]), 0, 1):
-        return np.where(present, written, None), None
+        return _only(written, present), None
     return boxes, written
 
 
@@ -120,4 +121,10 @@ def _geometries(path: Path, texts: np.ndarray, lines: np.ndarray) -> np.ndarray:
             f"{path}, row {lines[row]}: {texts[row]!r:.60} is not a shape in WKT. Correct or "
             "remove this row."
         )
-    return np.where(shapely.is_empty(shapes), None, shapes)
+    return _only(shapes, ~shapely.is_empty(shapes))
+
+
+def _only(shapes: Any, wanted: np.ndarray) -> np.ndarray:
+    """Replace the other shapes by None."""
+    shapes[~wanted] = None
+    return shapes

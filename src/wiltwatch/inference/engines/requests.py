@@ -26,7 +26,9 @@ class Requests:
     """Compiles a network once for each shape of input, and lends each thread a request of it."""
 
     def __init__(self, compile_for: Callable[..., Any]) -> None:
-        self._compiled = lru_cache(_SHAPES_KEPT)(lambda shape: (compile_for(*shape), []))
+        self._compiled: Callable[[Any], tuple[Any, list[Any]]] = lru_cache(_SHAPES_KEPT)(
+            lambda shape: (compile_for(*shape), [])
+        )
         self._lock = threading.Lock()
         self._warm = False
 

@@ -71,7 +71,7 @@ def describe_model(file: Path) -> dict[str, Any]:
         licence=said.license.strip()[:500],
         **found._asdict(),
     )
-    names = said.classes or numbered(config and config.id2label)
+    names = said.classes or numbered(config.id2label if config else None)
     if found.layout == "query-sigmoid":
         outside = _with_detr_settings(outside, config, inputs, is_detr, deformable, notes)
         if is_detr and _has_no_object_class(file, network, outside, names, deformable):
