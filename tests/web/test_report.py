@@ -20,7 +20,7 @@ from wiltwatch.store.records import Areas, Event
 from wiltwatch.store.survey import open_survey
 from wiltwatch.web.report.hot_spots import hot_spots
 from wiltwatch.web.report.map import Map
-from wiltwatch.web.review.decisions import DrawSample, Judge, decide
+from wiltwatch.web.review.decisions import DrawSample, Judge, Name, decide
 
 
 class Report(HTMLParser):
@@ -61,6 +61,12 @@ def test_the_report_is_one_file_and_names_stay_text(folder):
     assert str(folder.parent) not in report.text
     addresses = [at[key] for _, at in report.tags for key in ("src", "href") if key in at]
     assert [address[:15] for address in addresses] == ["#ground", *["data:image/jpeg"] * 6]
+
+
+def test_a_renamed_class_has_one_row(folder):
+    with open_survey(folder) as survey:
+        decide(survey, Name("枯死", "red"))
+    assert Report(folder).rows["classes"][1:] == [["枯死", "4", "0"], [HOSTILE, "1", "0"]]
 
 
 def test_areas_and_field_results(folder):

@@ -11,6 +11,7 @@ from wiltwatch.field.sampling.sample import accuracy
 from wiltwatch.field.sampling.trust import cautions
 from wiltwatch.field.spread import change_summary, spread_steps
 from wiltwatch.geo.crs import WGS84, reproject
+from wiltwatch.store.classes import class_names
 from wiltwatch.store.counts import HECTARE
 from wiltwatch.store.records import OVERVIEW, Trees
 from wiltwatch.store.survey import Survey
@@ -144,7 +145,7 @@ class Report:
         return [(trees[row : row + 1], pictures[int(trees.ids[row])].jpeg) for row in rows]
 
     def _classes(self) -> list[TreeGroup]:
-        known = [n for n in self.settings.classes if n not in self.settings.look_alikes]
+        known = [n for n in class_names(self.survey) if n not in self.settings.look_alikes]
         names = dict.fromkeys([*known, *sorted(set(self.trees.classes))])
         colours = {name: _COLOURS[index % len(_COLOURS)] for index, name in enumerate(names)}
         return _groups(self.trees, self.trees.classes, colours)

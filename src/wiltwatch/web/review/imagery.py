@@ -36,6 +36,9 @@ class PageImagery:
         try:
             if imagery_names(survey) or settings.cameras or settings.pictures:
                 self.ground = stack.enter_context(sources.open_ground(survey))
+            elif not survey.picture(OVERVIEW):
+                command = f'wiltwatch review "{survey.path.parent}" --imagery FILE'
+                self.trouble = f"This survey has no imagery. Add it with: {command}"
         except WiltwatchError as error:
             self.trouble = str(error)
         if settings.cameras:
