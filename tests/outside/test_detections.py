@@ -217,7 +217,8 @@ def test_with_no_imagery_the_field_work_still_runs(forest, tmp_path):
     layer().iloc[:2].translate(0.3, 0).to_file(tmp_path / "new.gpkg")
     for name in ("old", "new"):
         arguments = ["survey", "--detections", tmp_path / f"{name}.gpkg", "-o", tmp_path / name]
-        assert "no imagery" in CliRunner().invoke(app, list(map(str, arguments))).output
+        assert "without their imagery" in CliRunner().invoke(app, list(map(str, arguments))).output
+    assert "hectares are only estimated" in (tmp_path / "old" / "report.html").read_text("utf-8")
     old, plot = tmp_path / "old", shapely.box(WEST, NORTH - 70, WEST + 50, NORTH)
     geopandas.GeoDataFrame({"name": ["west"]}, geometry=[plot], crs=CRS).to_file(
         tmp_path / "a.gpkg"
@@ -266,7 +267,8 @@ def test_what_is_reviewed_goes_out_as_yolo_or_coco(tmp_path):
     ("rows", "cause"),
     [
         ([], "holds no detections"),
-        (["1,2,x,4,a,0.5,forest.tif"], "row 2.*not all numbers"),
+        (["1,2,x,4,a,0.5,forest.tif"], "row 2.*not all plain numbers"),
+        (['"1,020",2,"1,060",40,a,0.5,forest.tif'], "row 2.*not all plain numbers"),
         (["1,2,30,40,a,high,forest.tif"], "has the score 'high'"),
         (["1,2,30,40,a,0.5,forest.tif"] * 2 + ["1,2,30,40,a,7,forest.tif"], "on one scale"),
         (["0.1,0.2,0.3,0.4,a,0.5,forest.tif"], "fractions of a picture"),

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scene_products
 from file_server import s3_variables, serve
+from outside_models import disc_finder, discs
 from rasters import placed, write
 from surveys import STRIP, contents, job_of, spoil, stop_after, strip
 from toy_models import toy_model
@@ -88,6 +89,14 @@ def test_hundreds_of_files_give_the_trees_of_one(cluster, tmp_path):
     whole = run_survey(write(tmp_path / "whole.tif", pixels, placed(0.2)), tmp_path / "here")
     run_survey(parts, tmp_path / "there", scheduler=cluster.address)
     assert whole.trees > 10
+    assert (tmp_path / "there/trees.csv").read_text() == (tmp_path / "here/trees.csv").read_text()
+
+
+def test_another_tool_s_model_runs_on_the_workers(cluster, tmp_path):
+    forest = write(tmp_path / "forest.tif", discs(400, 300, [(96, 96), (300, 200)]), placed(0.2))
+    options = {"model": disc_finder(tmp_path / "best.onnx"), "model_resolution": 0.2}
+    assert run_survey(forest, tmp_path / "here", **options).trees == 2
+    run_survey(forest, tmp_path / "there", scheduler=cluster.address, **options)
     assert (tmp_path / "there/trees.csv").read_text() == (tmp_path / "here/trees.csv").read_text()
 
 

@@ -136,7 +136,7 @@ def _pairs_across(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def first_come(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
-    """Grant pairs of indices in the order given, unless either side is already taken.
+    """Match pairs of indices greedily, in the order given, so that each index is used once.
 
     Returns, for each of `count` items on the first side, its partner or -1.
     """

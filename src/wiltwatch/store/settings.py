@@ -65,6 +65,7 @@ class SurveySettings(msgspec.Struct, frozen=True, kw_only=True):
     cameras: dict[str, Any] | None = None
     pictures: list[dict[str, Any]] = []
     flown: str | None = None
+    estimated_coverage: bool = False
 
     rasters: list[str] = []
     crowns: str | None = None

@@ -101,11 +101,7 @@ def _without_imagery(
     hull = shapely.convex_hull(shapely.linestrings(shapely.get_coordinates(given.plants.outlines)))
     ground = shapely.buffer(hull, _RIM_METRES, quad_segs=2)
     outlines, remarks = areas_over(areas, given.crs.to_wkt(), ground)
-    settings["notes"].append(
-        "There is no imagery, so the ground that was searched is taken to be the outline around "
-        "all the detections. Hectares and densities are estimates."
-    )
-    settings["resolution"] = _NOMINAL_RESOLUTION
+    settings |= {"resolution": _NOMINAL_RESOLUTION, "estimated_coverage": True}
     with staged_survey(folder, overwrite) as staged:
         found = Findings(given.plants, ground, {}, "", given.columns)
         return write_survey(staged, folder, found, settings, outlines, remarks)

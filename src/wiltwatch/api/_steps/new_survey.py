@@ -1,4 +1,4 @@
-"""What every job that makes a survey does with its findings."""
+"""Write a new survey from a job's findings, and summarise it."""
 
 import html
 from collections import Counter

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Collection
 
 import numpy as np
 
@@ -21,16 +22,21 @@ _ROLES = {
     "score": "(detection)?(score|conf(idence)?|prob(ability)?)|置信度|得分",
 }
 _NAMES_OF_NUMBERS = ("name", "class_name", "label", "category_name")
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?|")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?|")
 """A text such as 007, or one too long for a float, is a code and stays as it is."""
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
-def numbers_in(cells: Iterable[str]) -> np.ndarray:
-    """Return texts as numbers, with NaN for any that is none. A decimal comma is accepted."""
+def numbers_in(cells: Collection[str]) -> np.ndarray:
+    """Return texts as numbers, with NaN for any that is none.
+
+    A comma is a decimal comma, unless every comma might also separate thousands.
+    """
+    comma = "," if all(_THOUSANDS.fullmatch(text) for text in cells if "," in text) else "."
 
     def number(text: str) -> float:
         try:
-            return float(text.replace(",", "."))
+            return float(unicodedata.normalize("NFKC", text).replace(",", comma))
         except ValueError:
             return math.nan
 
@@ -66,7 +72,7 @@ def read_scores(features: Features, field: str | None) -> tuple[np.ndarray, str 
     texts = features.texts(field) if field else []
     if not any(texts):
         return np.ones(len(features.ids)), field, [f"{path.name} has no scores, so each is 1."]
-    scores = numbers_in(text.removesuffix("%") for text in texts)
+    scores = numbers_in([text.removesuffix("%") for text in texts])
     blank = np.array([not text for text in texts])
     if (broken := ~blank & ~((scores >= 0) & (scores <= 100))).any():
         row = broken.argmax()
@@ -107,11 +113,12 @@ def own_columns(features: Features, used: set[str | None]) -> dict[str, np.ndarr
         taken.add(name.casefold())
         texts, stored = features.texts(field), features.fields[field]
         is_numeric = any(texts) and all(map(_PLAIN_NUMBER.fullmatch, set(texts)))
-        # A crew's sheet prints `tree_id` as text. A comma may also part a list or thousands.
-        if is_numeric and name != "tree_id" and not any("," in text for text in texts):
-            columns[name] = stored.astype(float) if stored.dtype == float else numbers_in(texts)
-        else:
+        if not is_numeric or name == "tree_id":  # a crew's sheet prints that one as text
             columns[name] = np.array(texts, object)
+        elif stored.dtype.kind == "f":  # by way of text, so that a 32-bit 0.9 stays 0.9
+            columns[name] = stored.astype(str).astype(float)
+        else:
+            columns[name] = numbers_in(texts)
     return columns
 
 

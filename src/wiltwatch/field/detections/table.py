@@ -107,7 +107,7 @@ def _coordinates(path: Path, columns: list[np.ndarray], lines: np.ndarray) -> np
         row = broken.argmax()
         raise WiltwatchError(
             f"{path}, row {lines[row]}: {', '.join(repr(c[row]) for c in columns):.120} are not "
-            "all numbers. Correct or remove this row."
+            "all plain numbers, such as 1020.5. Correct or remove this row."
         )
     return values
 

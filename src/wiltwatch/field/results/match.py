@@ -226,7 +226,10 @@ def _points(reports: list[CrewReport], how: Positions, shifted: bool) -> np.ndar
 
 
 def _wrong_system(miss: np.ndarray, other_miss: np.ndarray, within: float) -> bool:
-    """In a dense stand every point is near some tree, so the two readings are compared."""
+    """Tell whether the points fit the trees better in the other coordinate system.
+
+    In a dense stand every point is near some tree, so the two readings are compared.
+    """
     seen = np.isfinite(miss)
     if not seen.any():
         return False
@@ -268,6 +271,6 @@ def _already_added(
     index: KDTree,
     shift: tuple[float, float],
 ) -> None:
-    """An extra tree on the very spot of a listed one came with an earlier import."""
+    """Match each extra tree to a listed tree on the same spot, which an earlier import added."""
     apart, nearest = index.query(placed.points[rows] + shift)
     placed.trees[rows[apart <= SAME_SPOT]] = listed_ids[nearest[apart <= SAME_SPOT]]

@@ -211,7 +211,10 @@ def _waypoints(path: Path) -> list[ResultRow]:
 
 
 def _waypoint(number: int, point: ElementTree.Element) -> ResultRow:
-    """Only a prefixed name is an id: a receiver calls its own new waypoints 001, 002..."""
+    """Read a GPX waypoint as a row of results.
+
+    Only a prefixed name is an id: a receiver calls its own new waypoints 001, 002...
+    """
     name, *remarks = (point.findtext(tag, "") for tag in ("name", "cmt", "desc", "type"))
     cells = {
         "longitude": point.get("lon", ""),

@@ -28,6 +28,11 @@ _NOTHING_LISTED = Caution(
     "清单中没有树木。这并不说明林分健康：模型可能全部漏检。",
     grave=True,
 )
+_NO_IMAGERY = Caution(
+    "These trees were imported without their imagery. The hectares are only estimated, from the "
+    "outline around them.",
+    "这些树木在导入时未附影像。面积仅为按其外轮廓估算的值。",
+)
 _ALL_SEARCHED = Caution(
     "A person has searched all the ground in the imagery for missed trees.",
     "全部影像范围均已经过人工查漏。",
@@ -44,6 +49,8 @@ def cautions(survey: Survey, listed: int, sample: Accuracy | None) -> list[Cauti
         found = [_UNMEASURED]
     else:
         found = [_NOTHING_LISTED, _UNMEASURED._replace(grave=True)]
+    if survey.settings.estimated_coverage:
+        found.append(_NO_IMAGERY)
     if hectares := survey.unjudged().area / HECTARE:
         size = f"{hectares:,.1f}" if hectares >= 1 else f"{hectares:.2g}"
         unjudged = Caution(

@@ -132,7 +132,7 @@ def _falling(photo: Photo, pixels: np.ndarray) -> np.ndarray:
 
 
 def _quality(photo: Photo, pixels: np.ndarray, widths: np.ndarray, rays: np.ndarray) -> np.ndarray:
-    """What a view is worth: less if the frame cuts the crown, or if others may hide it."""
+    """Weigh each view: less if the frame cuts the crown, or if other crowns may hide it."""
     inside = np.minimum(pixels, (photo.camera.width, photo.camera.height) - pixels).min(axis=1)
     whole = np.clip(2 * inside / widths - 0.9, 0.05, 1)
     return whole * rays[:, 2] ** 2 / (rays**2).sum(axis=1)

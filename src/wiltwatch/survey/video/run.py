@@ -1,4 +1,4 @@
-"""A model run over frames: motion says when to look, and the tracker says what is new."""
+"""Run a model over a video: motion selects the key frames, and a tracker counts new plants."""
 
 import math
 from collections import deque
@@ -82,7 +82,7 @@ class Watch:
         show: Callable[[Frame, list[Event]], None] | None,
         live: bool,
     ) -> None:
-        """Process frames in order, while other threads run the network on the next looks."""
+        """Process frames in order, while other threads run the network on later key frames."""
         ahead = min(cores(), _MOST_AHEAD)
         pending: deque[tuple[Frame, np.ndarray, Step | None, Future | None, dict]] = deque()
 
