@@ -109,8 +109,8 @@ def predict_images(
         remember_files(Path(draw), drawings)
     if unjudged:
         logging.getLogger("wiltwatch").warning(
-            "Ground was not judged in %s. The model cannot tell a dead tree from a living one in autumn, "
-            "leafless or snowy forest, so it gives no box there.",
+            "Ground was not judged in %s. The model cannot tell a dead tree from a living one in "
+            "autumn, leafless or snowy forest, so it gives no box there.",
             name_some(sorted(unjudged), 5),
         )
     return rows
