@@ -18,7 +18,8 @@ from measure import SHARED
 import wiltwatch
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.geo.boxes import centres, match_centres
-from wiltwatch.imagery.io.pictures import read_picture, resize
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.inference.crowns.stages import stage_names, stage_numbers
 
 DATA = SHARED / "data"

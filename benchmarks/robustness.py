@@ -12,7 +12,8 @@ from measure import SHARED
 from wiltwatch.core.threads import in_threads
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.evaluation.metrics import Matches
-from wiltwatch.imagery.io.pictures import read_picture, resize
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture

@@ -24,7 +24,7 @@ import numpy as np
 from measure import SHARED, run
 
 from wiltwatch.geo.boxes import centres, iou, match
-from wiltwatch.imagery.io.pictures import resize
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.inference.card import load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.tiling import detect_picture

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.pictures import resize, scaled_size
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.photos.captures.read import raw_band, read_counts
 from wiltwatch.imagery.photos.flight import Photo
 from wiltwatch.imagery.photos.tags import read_tags

@@ -12,13 +12,8 @@ from PIL import Image, ImageOps
 
 from wiltwatch.core.sources import OpenRaster
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.pictures import (
-    picture_size,
-    read_bands,
-    read_picture,
-    resize,
-    scaled_size,
-)
+from wiltwatch.imagery.io.pictures import picture_size, read_bands, read_picture
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.spectral.names import ALPHA, RGB, band_name, find_bands, view_bands
 from wiltwatch.inference.pixel_size import pixel_size_of_file, pixel_size_of_raster
 

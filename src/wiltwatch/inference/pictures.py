@@ -11,7 +11,8 @@ from wiltwatch.core.progress import Progress, silent
 from wiltwatch.core.threads import map_threads
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.boxes import Detections
-from wiltwatch.imagery.io.pictures import read_bands, resize, scaled_size
+from wiltwatch.imagery.io.pictures import read_bands
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.spectral.names import RGB
 from wiltwatch.imagery.spectral.scaling import imaged_values
 from wiltwatch.inference.card import MAX_SCALE, Card, Model

@@ -12,7 +12,7 @@ from wiltwatch.core.threads import in_threads
 from wiltwatch.datasets.groups import group_samples
 from wiltwatch.datasets.records import Sample
 from wiltwatch.geo.boxes import centres
-from wiltwatch.imagery.io.pictures import scaled_size
+from wiltwatch.imagery.io.resize import scaled_size
 from wiltwatch.inference.card import Card
 from wiltwatch.inference.pictures import read_inputs
 from wiltwatch.training import augment

@@ -12,7 +12,8 @@ from wiltwatch.datasets.formats.folders import split_named
 from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.datasets.records import UNSPLIT
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.pictures import find_pictures, picture_size, resize
+from wiltwatch.imagery.io.pictures import find_pictures, picture_size
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.inference.card import MAX_SCALE, Card
 from wiltwatch.inference.pictures import check_values, read_inputs

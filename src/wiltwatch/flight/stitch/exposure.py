@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from wiltwatch.flight.quality import sharpness
-from wiltwatch.imagery.io.pictures import resize
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.imagery.photos.flight import Photo
 
 _THUMBNAIL, _SAMPLES = 24, 12

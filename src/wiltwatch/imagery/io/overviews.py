@@ -56,7 +56,7 @@ def shows_same_ground(
 
 def read_shrunk(
     file: DatasetReader, bands: Sequence[int], shape: tuple[int, int]
-) -> np.ma.MaskedArray:
+) -> "np.ma.MaskedArray":  # quoted, since NumPy loads that module only on first use
     """Read whole bands at a smaller (height, width), through the overviews only if they agree."""
     options = {"out_shape": (len(bands), *shape), "masked": True}
     if file.overviews(1) and file.driver != "JP2OpenJPEG":

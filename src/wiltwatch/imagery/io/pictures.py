@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from wiltwatch.errors import WiltwatchError
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.spectral.names import RGB, band_name, find_bands, name_bands
 
 PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
@@ -105,23 +105,6 @@ def _read_rgb(path: Path, scale: float) -> np.ndarray:
 
 def _resize_by(pixels: np.ndarray, width: int, height: int, scale: float) -> np.ndarray:
     return resize(pixels, *scaled_size(width, height, scale))
-
-
-def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
-    """Return a picture's width and height at a scale, and never less than a pixel."""
-    return max(1, round(width * scale)), max(1, round(height * scale))
-
-
-def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Resize by averaging when shrinking, and by interpolating when enlarging."""
-    if pixels.shape[:2] == (height, width):
-        return pixels
-    method = cv2.INTER_AREA if width < pixels.shape[1] else cv2.INTER_LINEAR
-    if pixels.ndim == 3 and pixels.shape[2] > 4:  # OpenCV averages at most four bands at once
-        fours = np.split(pixels, range(4, pixels.shape[2], 4), axis=2)
-        return np.dstack([resize(four, width, height) for four in fours])
-    resized = cv2.resize(pixels, (width, height), interpolation=method)
-    return resized.reshape(height, width, *pixels.shape[2:])
 
 
 def _needs_gdal(path: Path, given: Sequence[str] | None = None) -> bool:

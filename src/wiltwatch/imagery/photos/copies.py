@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.pictures import read_picture, resize
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.imagery.photos.makers import read_attitude, read_height
 from wiltwatch.imagery.photos.tags import Tags
 

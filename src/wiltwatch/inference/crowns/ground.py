@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.core.threads import cores
-from wiltwatch.imagery.io.pictures import resize, scaled_size
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.inference.card import BUNDLED, Card, Model, load_model
 from wiltwatch.inference.engine import Engine
 from wiltwatch.inference.tiling import segment_picture

@@ -12,7 +12,8 @@ from wiltwatch.errors import WiltwatchError
 from wiltwatch.flight.align.features import Keypoints, find_features, matching_scale
 from wiltwatch.imagery.io.band_pictures import to_colours
 from wiltwatch.imagery.io.jpeg import from_jpeg, to_jpeg
-from wiltwatch.imagery.io.pictures import read_picture, resize, scaled_size
+from wiltwatch.imagery.io.pictures import read_picture
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.photos.captures.read import read_capture, read_main_band
 from wiltwatch.imagery.photos.flight import Flight, Photo
 from wiltwatch.imagery.spectral.names import RGB, find_bands, view_bands

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.imagery.io.jpeg import to_jpeg
-from wiltwatch.imagery.io.pictures import resize
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.imagery.photos.flight import Photo
 from wiltwatch.store.records import Picture
 from wiltwatch.survey.common.thumbnails import CROWN_PICTURE, OVERVIEW_SIDE

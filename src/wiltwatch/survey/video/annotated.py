@@ -8,7 +8,7 @@ import cv2
 
 from wiltwatch.core.files import staged_file
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.imagery.io.pictures import resize
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.imagery.video.frames import Frame, shrink
 from wiltwatch.survey.video.event_log import Event
 

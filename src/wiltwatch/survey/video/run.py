@@ -12,7 +12,7 @@ import numpy as np
 from wiltwatch.core.threads import cores
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.geo.boxes import Detections, centres
-from wiltwatch.imagery.io.pictures import resize, scaled_size
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.video.frames import Frame, Notice, frame_jpeg, shrink
 from wiltwatch.inference.card import MAX_SCALE, Model
 from wiltwatch.inference.crowns.ground import (

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from wiltwatch.evaluation.charts import TRUE_COLOUR, chart
-from wiltwatch.imagery.io.pictures import resize
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.imagery.spectral.names import view_bands
 from wiltwatch.training.synthesis.crops import Crops, Stock, turned
 

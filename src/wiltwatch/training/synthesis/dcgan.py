@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from wiltwatch.core.progress import Progress, silent
-from wiltwatch.imagery.io.pictures import resize
+from wiltwatch.imagery.io.resize import resize
 from wiltwatch.networks.dcgan import LATENT, discriminator, generator
 from wiltwatch.training.synthesis.crops import Crops
 

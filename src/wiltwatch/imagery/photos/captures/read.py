@@ -10,7 +10,7 @@ import numpy as np
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.imagery.io.band_pictures import open_tiff
-from wiltwatch.imagery.io.pictures import resize, scaled_size
+from wiltwatch.imagery.io.resize import resize, scaled_size
 from wiltwatch.imagery.photos.camera import Camera, read_camera
 from wiltwatch.imagery.photos.captures.alignment import LEVELS, edges, find_warp, from_shares
 from wiltwatch.imagery.photos.radiometry import reflectance
