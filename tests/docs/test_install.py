@@ -11,6 +11,7 @@ from wiltwatch.api._steps.checks import EXTRAS, require_extra
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_each_extra_is_checked_whole_and_names_its_cure(extra, monkeypatch):
+    monkeypatch.delenv("WILTWATCH_WINDOWS_BUNDLE", raising=False)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     declared = {re.match(r"\w+", line)[0] for line in project["optional-dependencies"][extra]}
     modules = EXTRAS[extra][1]

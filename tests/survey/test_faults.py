@@ -1,6 +1,5 @@
 import errno
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -22,12 +21,13 @@ from wiltwatch.store.records import Event
 from wiltwatch.survey.common.resume import JOURNAL, decode, encode, key_of, open_journal
 from wiltwatch.survey.mosaic import windows
 
-posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and limits")
+posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX limits")
 SIGNALLED = """
-import os, pathlib, sys
+import os, pathlib, signal, sys
 from wiltwatch.cli.main import main
 from wiltwatch.survey.common.resume import ResumeLog
-number, step, nth = sys.argv[1:4]
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+kind, step, nth = sys.argv[1:4]
 del sys.argv[1:4]
 owner, name = (ResumeLog, "put") if step == "window" else (pathlib.Path, step)
 real, seen = getattr(owner, name), []
@@ -35,7 +35,7 @@ def counted(self, *args, **options):
     result = real(self, *args, **options)
     seen.append(self)
     if str(len(seen)) == nth or (step != "window" and self.name == nth and moved(self, args)):
-        os.kill(os.getpid(), int(number))
+        os.kill(os.getpid(), 9) if kind == "SIGKILL" else signal.raise_signal(signal.Signals[kind])
     return result
 def moved(path, args):
     return not args or args[0].parent.name == "out"
@@ -61,7 +61,6 @@ def looked(monkeypatch):
     return seen
 
 
-@posix
 @pytest.mark.parametrize(
     ("name", "step", "nth", "left"),
     [
@@ -74,10 +73,10 @@ def looked(monkeypatch):
     ],
 )
 def test_a_killed_survey_goes_on_where_it_stopped(boxes, tmp_path, looked, name, step, nth, left):
-    out, number = tmp_path / "out", str(int(getattr(signal, name)))
-    command = [sys.executable, "-c", SIGNALLED, number, step, nth, "survey", boxes[0], "-o", out]
+    out, killed = tmp_path / "out", 9 if os.name == "nt" else -9
+    command = [sys.executable, "-c", SIGNALLED, name, step, nth, "survey", boxes[0], "-o", out]
     died = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert died.returncode == (-9 if name == "SIGKILL" else 130), died.stderr
+    assert died.returncode == (killed if name == "SIGKILL" else 130), died.stderr
     assert "Traceback" not in died.stderr
     assert (out / "survey.gpkg").exists() == (nth == "survey.gpkg")
     assert any(out.glob(".partial-*")) == (name == "SIGKILL")

@@ -1,7 +1,6 @@
 """The `wiltwatch` command. Commands import their work late, so that `--help` is quick."""
 
 import gc
-import signal
 import sys
 from typing import Annotated
 
@@ -27,6 +26,7 @@ from wiltwatch.cli import (
     train,
     watch,
 )
+from wiltwatch.cli.console import prepare_console
 from wiltwatch.cli.dataset import commands as dataset
 from wiltwatch.errors import WiltwatchError, speak_to_shell
 
@@ -71,9 +71,7 @@ def _options(
 
 def main() -> None:
     """Run the command line; a user's mistake exits with status 2 and one plain message."""
-    # Being told to stop unwinds as Ctrl-C does, so that staged outputs are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_console()
     speak_to_shell()
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:

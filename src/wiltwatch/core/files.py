@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
@@ -14,6 +15,8 @@ from wiltwatch.core.sources import Imagery, as_sources, path_of
 from wiltwatch.errors import WiltwatchError
 
 _STAGING = ".partial-"
+_LONGEST_FOLDER = 180
+"""Windows stops at 259 characters by default, and staged files' own names need the rest."""
 
 
 def as_paths(given: Imagery) -> list[Path]:
@@ -95,6 +98,7 @@ def staging(folder: Path) -> Iterator[Path]:
 @contextmanager
 def locked(path: Path) -> Iterator[Lock]:
     """Try the lock `path`, in a folder that is made for it and goes again if it stays empty."""
+    _require_short(path.parent.absolute())
     made = [parent for parent in path.parents if not parent.exists()]
     try:
         with ExitStack() as stack:
@@ -111,6 +115,26 @@ def locked(path: Path) -> Iterator[Lock]:
         with suppress(OSError):
             for parent in made:
                 parent.rmdir()
+
+
+def _require_short(folder: Path) -> None:
+    """Refuse before any work a folder whose files would pass Windows' limit on paths."""
+    length = len(str(folder))
+    if length > _LONGEST_FOLDER and _STAGING not in str(folder) and not _has_long_paths():
+        raise WiltwatchError(
+            f"The path of {folder} has {length} characters, which is too long for Windows. Choose "
+            f"a folder whose path has at most {_LONGEST_FOLDER}."
+        )
+
+
+def _has_long_paths() -> bool:
+    if sys.platform == "win32":
+        import winreg
+
+        name = r"SYSTEM\CurrentControlSet\Control\FileSystem"
+        with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, name) as key:
+            return winreg.QueryValueEx(key, "LongPathsEnabled")[0] == 1
+    return sys.platform != "win32"
 
 
 def move_files(source: Path, folder: Path, last: str = "") -> None:
