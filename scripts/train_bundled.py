@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 from bundled import cards
 from bundled.base_tiles import build_tiles
-from bundled.scene_training import train_on_scenes
+from bundled.scene_training import average, train_on_scenes
 from bundled.scenes import SceneMaker, shares_with
 from bundled.seasons import write_tiles
 from bundled.sources import Sources
@@ -35,36 +35,13 @@ from wiltwatch.training.settings import Augmentation
 MODELS = ("ground", "discoloured", "larch", "landcover")
 STRONG = Augmentation(zoom=0.35, rotate=0.5, mosaic=0.3, hue=8, cast=0.08, blur=0.8, noise=4)
 MILD = Augmentation(rotate=0, mosaic=0.1, noise=2)
-SCENE_STAGES = {
-    "scenes-1": ({"drone": 0.44}, {"steps": 11_000, "rate": 0.002, "batch": 10, "crop": 192}),
-    "scenes-2": (
-        {
-            "tile": 0.36,
-            "drone": 0.14,
-            "aerial": 0.03,
-            "national": 0.17,
-            "mountain": 0.07,
-            "ground": 0.16,
-        },
-        {"steps": 8000, "rate": 0.001, "batch": 10, "crop": 192},
-    ),
-    "scenes-3": (
-        {
-            "tile": 0.42,
-            "drone": 0.12,
-            "aerial": 0.02,
-            "national": 0.1,
-            "shaded": 0.1,
-            "mountain": 0.06,
-            "ground": 0.17,
-            "snags": 0.14,
-            "open_stand": 0.11,
-            "plot": 0.11,
-        },
-        {"steps": 7000, "rate": 0.0007, "batch": 12, "crop": 176},
-    ),
-}
-"""For each stage, the shares of scenes that it changes, and its settings."""
+SECOND_SHARES = shares_with(
+    tile=0.36, drone=0.14, aerial=0.03, national=0.17, mountain=0.07, ground=0.16
+)
+THIRD_SHARES = shares_with(
+    tile=0.36, drone=0.18, aerial=0.06, national=0.06, shaded=0.05, mountain=0.07, ground=0.16,
+    snags=0.07, gaps=0.12,
+)  # fmt: skip
 DISCOLOURED_THRESHOLD = 0.2
 GROUND_THRESHOLD = 0.6
 
@@ -113,17 +90,11 @@ class Recipes:
 
     def discoloured(self) -> None:
         """Train the base model further, on scenes of many forests and of other ground."""
-        tiles, start = self.data / "discoloured-trees", self.base
-        dataset = read_dataset(tiles)
-        dataset = replace(dataset, splits=dataset.splits | {"val": dataset.splits["val"][::2]})
-        for seed, (name, (shares, options)) in enumerate(SCENE_STAGES.items()):
-            settings = self._settings(start=start, resolution=0.1, scale=0.5, seed=seed, **options)
-            start = self.work / name
-            if not (start / CARD).exists():
-                maker = SceneMaker(self.sources, shares_with(**shares))
-                train_on_scenes(
-                    maker, load_model(self.base), dataset, start, settings, log_progress
-                )
+        first = self._scenes(1, self.base, shares_with(drone=0.44), steps=11_000, rate=0.002)
+        second = self._scenes(2, first, SECOND_SHARES, steps=8000, rate=0.001)
+        both = average([first, second], self.work / "scenes-1-2")
+        third = self._scenes(3, both, THIRD_SHARES, steps=4500, rate=0.0005)
+        start, tiles = third, self.data / "discoloured-trees"
         self._bundle(
             start, "discoloured", tiles, DISCOLOURED_THRESHOLD, credit=cards.DISCOLOURED_CREDIT,
             notes=cards.DISCOLOURED_NOTES, crowns=True, checks_ground=True,
@@ -156,6 +127,25 @@ class Recipes:
         trained = self._train(chips, "landcover", backbone=RESNET, steps=3125, resolution=10)
         words = {"credit": cards.LANDCOVER_CREDIT, "notes": cards.LANDCOVER_NOTES}
         self._bundle(halved(trained, self.work / "landcover-16"), "landcover", chips, **words)
+
+    def _scenes(self, number: int, start: Path, shares: dict[str, float], **options) -> Path:
+        """Train one stage on scenes, unless an earlier call finished it."""
+        folder = self.work / f"scenes-{number}"
+        if not (folder / CARD).exists():
+            dataset = read_dataset(self.data / "discoloured-trees")
+            dataset = replace(dataset, splits=dataset.splits | {"val": dataset.splits["val"][::2]})
+            settings = self._settings(
+                start=start,
+                resolution=0.1,
+                scale=0.5,
+                batch=10,
+                crop=192,
+                seed=number - 1,
+                **options,
+            )
+            maker = SceneMaker(self.sources, shares)
+            train_on_scenes(maker, load_model(self.base), dataset, folder, settings, log_progress)
+        return folder
 
     def _settings(self, steps: int, **options: object) -> TrainSettings:
         return TrainSettings(steps=math.ceil(steps * self.length), patience=0, **options)

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from bundled.painting import Scene
 from bundled.scenes import SceneMaker, photograph_scene
@@ -17,7 +18,7 @@ from wiltwatch.core.files import staged_folder
 from wiltwatch.core.progress import Progress
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.geo.boxes import areas
-from wiltwatch.inference.card import Model
+from wiltwatch.inference.card import CARD, WEIGHTS, Model, load_model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.engines.pytorch import load_network
 from wiltwatch.inference.tiling import detect_picture
@@ -37,9 +38,6 @@ KEPT_BATCHES = 100
 """Composing is slow, so each run of this many batches is shown twice, by different cameras."""
 MIN_VISIBLE = 0.4
 """A crown that the scene's edge cuts to less than this share is ignored."""
-OPEN_KINDS, OPEN_WEIGHT = ("plot", "quilt", "open_stand", "snags"), 2.5
-"""Real crowns in open stands score lower than pasted ones, so in the stages that have `snags` a
-miss in these scenes costs more."""
 ALARM_SCORE = 0.1
 
 
@@ -55,7 +53,7 @@ class SceneTask(DetectionTask):
         base: Model,
     ) -> None:
         super().__init__(plan, dataset, device, half_type(device))
-        self._maker, self._eager = maker, "snags" in maker.shares
+        self._maker = maker
         self._base = load_network(base).requires_grad_(False).to(device)
         self._base.to(memory_format=torch.channels_last)
         self._composed = lru_cache(KEPT_BATCHES)(self._compose)
@@ -66,8 +64,6 @@ class SceneTask(DetectionTask):
         batch, ignored = self._batch([photograph_scene(rng, scene) for scene in scenes])
         predictions, _ = self.forward(network, batch.images)
         logits = predictions.logits.masked_fill(ignored[..., None], -20)
-        weights = [OPEN_WEIGHT if self._eager and s.kind in OPEN_KINDS else 1 for s in scenes]
-        batch = batch._replace(class_weights=logits.new_tensor(weights)[:, None, None])
         loss = aligned_loss(predictions._replace(logits=logits), self._cells, batch)
         if tiles := [row for row, scene in enumerate(scenes) if scene.kind == "tile"]:
             own = type(predictions)(*(part[tiles] for part in predictions))
@@ -135,3 +131,18 @@ def train_on_scenes(
     with staged_folder(folder) as staged:
         write_model(staged, card, plain_tensors(state.average.state_dict()), task.val[0].numpy())
     shutil.rmtree(checkpoint.parent)
+
+
+def average(stages: list[Path], folder: Path) -> Path:
+    """Write a model with the mean of some stages' weights, which does better on other forests."""
+    if not (folder / CARD).exists():
+        models = [load_model(stage) for stage in stages]
+        every = [load_file(model.file(WEIGHTS)) for model in models]
+        weights = {
+            name: sum(own[name] for own in every) / len(every) if last.is_floating_point() else last
+            for name, last in every[-1].items()
+        }
+        example = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+        with staged_folder(folder) as staged:
+            write_model(staged, models[-1].card, weights, example)
+    return folder

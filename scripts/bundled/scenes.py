@@ -170,6 +170,22 @@ class SceneMaker:
                 scene.paste(pick(rng, self.sources.neon_green), at, width, False, shadow=True)
         return scene
 
+    def gaps(self, rng: np.random.Generator, side: int) -> Scene:
+        """Canopy from an aircraft, with sunlit soil between its crowns."""
+        sources = self.sources
+        if rng.random() < 0.5:
+            scene = self._living_quilt(rng, side, sources.sites[pick(rng, self._sites)][0])[0]
+        else:
+            plots = [picture for picture in sources.plots if picture.site != "SJER"]
+            scene = Scene.cut(rng, pick(rng, plots), side, side / 200 * log_uniform(rng, 1, 1.5))
+        soil = self._soil(rng, 96)
+        for _ in range(rng.integers(5, 16)):
+            scene.add_gap(soil)
+        for _ in range(rng.integers(3)):
+            scene.add_log()
+        self._add_crowns(scene, drone=0.25, shadow=rng.random() < 0.6, most=3)
+        return scene
+
     def tile(self, rng: np.random.Generator, side: int) -> Scene:
         """A real tile of `discoloured-trees` with nothing added, which the base model teaches."""
         pictures = self.sources.discoloured
