@@ -12,6 +12,7 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from wiltwatch.api._steps.new_survey import SurveySummary as SurveySummary
+    from wiltwatch.api.app.serve import serve_app as serve_app
     from wiltwatch.api.areas import AreaSummary as AreaSummary
     from wiltwatch.api.areas import count_areas as count_areas
     from wiltwatch.api.bands import BandFiles as BandFiles
@@ -164,6 +165,7 @@ _HOMES = {
     "relink_imagery": "api.review",
     "run_demo": "api.demo",
     "run_survey": "api.survey",
+    "serve_app": "api.app.serve",
     "serve_review": "api.review",
     "split_dataset": "api.dataset",
     "stack_bands": "api.bands",

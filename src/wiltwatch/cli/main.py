@@ -26,6 +26,7 @@ from wiltwatch.cli import (
     train,
     watch,
 )
+from wiltwatch.cli.app import app as start_page
 from wiltwatch.cli.console import prepare_console
 from wiltwatch.cli.dataset import commands as dataset
 from wiltwatch.errors import WiltwatchError, speak_to_shell
@@ -38,6 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    start_page,
     demo.demo,
     survey.survey,
     review.review,

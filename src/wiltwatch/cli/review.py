@@ -54,7 +54,7 @@ def review(
             start_labelling(imagery or [], folder, labels, bands=order, crs=crs, progress=progress)
     elif imagery:
         relink_imagery(folder, imagery)
-    with serve_review(folder, port=port) as address, _until_stopped():
+    with serve_review(folder, port=port) as address, until_stopped():
         print(f"Review page: {address}")
         print("Each decision is saved at once. Press Ctrl+C to stop.", flush=True)
         if browser:  # on a thread, since opening some browsers blocks until they close
@@ -67,7 +67,7 @@ def review(
 
 
 @contextmanager
-def _until_stopped() -> Iterator[None]:
+def until_stopped() -> Iterator[None]:
     """End the block quietly on Ctrl+C, or when the terminal closes or the system shuts down."""
     kinds = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
     kinds = [kind for kind in kinds if signal.getsignal(kind) != signal.SIG_IGN]  # as under nohup

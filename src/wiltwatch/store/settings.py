@@ -75,6 +75,7 @@ class SurveySettings(msgspec.Struct, frozen=True, kw_only=True):
 
     changes: ComparisonRecord | None = None
     earlier: dict[str, Any] | None = None
+    follows: dict[str, int] = {}
     last_id: int = 0
 
     stored: dict[str, Any] = {}
@@ -84,6 +85,10 @@ class SurveySettings(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, stored: Mapping[str, Any]) -> Self:
         """Check the types of the stored values."""
         return msgspec.convert({**stored, "stored": dict(stored)}, cls)
+
+    def followed(self) -> dict[str, int]:
+        """Return the identity of each survey whose ids this one keeps, and its highest id then."""
+        return (self.changes.follows if self.changes else {}) | self.follows
 
     def __getitem__(self, key: str) -> Any:
         return self.stored[key]

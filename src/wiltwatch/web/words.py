@@ -27,7 +27,7 @@ _PLACEHOLDER = re.compile(r"\\\{(\w+)\\\}")
 
 @cache
 def all_words(page: str) -> dict[str, str]:
-    """Return the Chinese for each English phrase of the `review` page or the `report`."""
+    """Return the Chinese for each English phrase of the `app`, `review` or `report`."""
     return CHINESE | _read(f"{page}/zh.json")
 
 
@@ -56,11 +56,16 @@ def worded(unit: str, phrase: str) -> str:
     return re.sub(f"(?<![a-z{{])({'|'.join(words)})(?![a-z])", lambda word: words[word[0]], phrase)
 
 
+def sentences(text: str) -> list[str]:
+    """Split a message into its sentences."""
+    return _SENTENCE_END.split(text.strip())
+
+
 def translate(text: str) -> tuple[str, str]:
     """Return the Chinese of a stored note or a message, and the sentences that have none."""
-    sentences = _SENTENCE_END.split(text.strip())
-    chinese = [_sentence(sentence) for sentence in sentences]
-    unknown = [english for english, known in zip(sentences, chinese, strict=True) if not known]
+    parts = sentences(text)
+    chinese = [_sentence(sentence) for sentence in parts]
+    unknown = [english for english, known in zip(parts, chinese, strict=True) if not known]
     return "".join(chinese), " ".join(unknown)
 
 

@@ -41,13 +41,13 @@ def write_comparison(old: Survey, new: Survey, merged: Merged, staged: Path, fol
         elif areas := old.areas():
             result.set_areas(Areas(areas.names, into_crs_of(new, old, areas.outlines)))
         _copy_pictures(old, new, result, merged)
-        _copy_own_columns(old, new, result, merged)
+        copy_own_columns(old, result, {tree: tree for tree in merged.earlier.tolist()})
+        copy_own_columns(new, result, merged.ids)
 
 
 def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[str, Any]:
-    follows = old.settings.changes.follows if old.settings.changes else {}
     return {
-        **new.settings.stored,
+        **{key: value for key, value in new.settings.items() if key != "follows"},
         **carried_settings(old, new, folder),
         "threshold": new.threshold(),
         "rasters": [],
@@ -57,7 +57,7 @@ def _settings(old: Survey, new: Survey, merged: Merged, folder: Path) -> dict[st
             "new": new.name,
             "shift_m": np.round(merged.alignment.overall, 2).tolist(),
             "aligned": merged.alignment.aligned,
-            "follows": follows | {old.identity(): old.last_id()},
+            "follows": old.settings.followed() | {old.identity(): old.last_id()},
         },
     }
 
@@ -75,15 +75,14 @@ def _copy_pictures(old: Survey, new: Survey, result: Survey, merged: Merged) -> 
     copy_pictures(new, result, [(OVERVIEW, OVERVIEW), *merged.ids.items()])
 
 
-def _copy_own_columns(old: Survey, new: Survey, result: Survey, merged: Merged) -> None:
-    """Carry the columns that users added to either trees.csv."""
-    for source, ids in ((old, {t: t for t in merged.earlier.tolist()}), (new, merged.ids)):
-        cells = [
-            (name, ids[tree], value)
-            for name, values in own_values(source, TREES_CSV).items()
-            for tree, value in values.items()
-            if value and tree in ids
-        ]
-        if cells:
-            with result.transaction() as file:
-                keep_values(file, TREES_CSV, cells)
+def copy_own_columns(source: Survey, result: Survey, ids: dict[int, int]) -> None:
+    """Carry the columns that users added to a trees.csv, for the trees that `ids` renumbers."""
+    cells = [
+        (name, ids[tree], value)
+        for name, values in own_values(source, TREES_CSV).items()
+        for tree, value in values.items()
+        if value and tree in ids
+    ]
+    if cells:
+        with result.transaction() as file:
+            keep_values(file, TREES_CSV, cells)

@@ -46,7 +46,7 @@ class Positions:
     def of(cls, survey: Survey, within: float, gcj02: bool, grid: str | None) -> "Positions":
         """Add to the user's options what the survey knows."""
         changes = survey.settings.changes
-        follows, shift = (changes.follows, changes.shift_m) if changes else ({}, (0.0, 0.0))
+        follows, shift = survey.settings.followed(), changes.shift_m if changes else (0.0, 0.0)
         return cls(survey.settings.crs, within, gcj02, grid, survey.identity(), follows, shift)
 
 

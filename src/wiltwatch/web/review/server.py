@@ -121,14 +121,6 @@ def create_app(survey: Survey, imagery: PageImagery) -> ASGIApp:
         decision = msgspec.json.decode(await request.body(), type=AnyDecision)
         return await run_in_threadpool(store, decision, _query(request))
 
-    def show_report(request: Request) -> Response:
-        # The report is one file with its own policy; here it also gets no access to this origin.
-        policy = "sandbox allow-scripts allow-modals; frame-ancestors 'none'"
-        if survey.settings.pictures:
-            raise WiltwatchError("Plain pictures have no report.")
-        page = render_report(survey, survey.name).encode(errors="replace")
-        return HTMLResponse(page, headers={"Content-Security-Policy": policy})
-
     def refuse(request: Request, error: Exception) -> Response:
         return _json(in_both_languages(survey.settings.unit, str(error)), 400)
 
@@ -136,11 +128,20 @@ def create_app(survey: Survey, imagery: PageImagery) -> ASGIApp:
     routes = [
         *(_route(name, getattr(reads, name)) for name in vars(_Reads) if name[0] != "_"),
         Route("/decide", post, methods=["POST"]),
-        Route("/report", show_report),
+        Route("/report", lambda request: report_page(survey)),
         Mount("/", StaticFiles(directory=STATIC, html=True)),
     ]
     handlers = dict.fromkeys((WiltwatchError, msgspec.DecodeError), refuse)
     return Starlette(routes=routes, exception_handlers=handlers)
+
+
+def report_page(survey: Survey) -> Response:
+    """Return the report. It is one file with its own policy, and gets no access to this origin."""
+    if survey.settings.pictures:
+        raise WiltwatchError("Plain pictures have no report.")
+    policy = "sandbox allow-scripts allow-modals; frame-ancestors 'none'"
+    page = render_report(survey, survey.name).encode(errors="replace")
+    return HTMLResponse(page, headers={"Content-Security-Policy": policy})
 
 
 def _route(name: str, read: Callable[[_Query], object]) -> Route:

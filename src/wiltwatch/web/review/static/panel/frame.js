@@ -15,6 +15,7 @@ const TABS = {
   plots: "Plots",
   photos: "Photos",
 };
+const inApp = location.pathname.match(/\/reviews\/(\w+)\/$/);
 const SAVING = { offline: "No connection", saving: "Saving…", saved: "All saved" };
 const KEYS = [
   ["A R", "Accept or reject the tree"],
@@ -38,6 +39,7 @@ export function Header({ scene, survey, on }) {
   const state = !survey.online ? "offline" : survey.pending.length ? "saving" : "saved";
   const tabs = Object.entries(TABS).filter(([mode]) => offered[mode] ?? true);
   return html`
+    ${inApp && html`<a id="back" href=${`../../#${inApp[1]}`}>← ${say("Survey")}</a>`}
     <h1>${survey.name}</h1>
     <nav>
       ${tabs.map(([mode, text]) => html`<${Button} key=${mode} text=${text} data-mode=${mode} aria-pressed=${scene.mode === mode} onClick=${on("mode", mode)} />`)}
