@@ -57,7 +57,7 @@ def teach(
         _give_mosaic(survey, photos, height, progress)
     record = settings.model
     first = load_model(record.name if record and record.name in bundled_names() else None)
-    tiles, trained, again = scratch / "tiles", scratch / "model", scratch / "survey"
+    tiles, trained, again = scratch / "tiles", scratch / "models" / output.name, scratch / "survey"
     if not tiles.exists():
         cut = cut_survey(survey, tiles, ratio=RATIO, progress=progress)
         if not all(

@@ -1,6 +1,8 @@
 """The app's folder: its surveys, taught models and unfinished jobs."""
 
+import hashlib
 import json
+import os
 import re
 import threading
 from collections.abc import Collection
@@ -55,6 +57,11 @@ class Home:
     def taught_models(self) -> list[str]:
         """Return the names of the models that were taught here."""
         return sorted(path.name for path in self.models.glob("[!.]*") if _holds(path, CARD))
+
+
+def key_of(survey: str | Path) -> str:
+    """Return what stands for a survey's folder in an address."""
+    return hashlib.sha256(os.fsencode(survey)).hexdigest()[:12]
 
 
 def free_folder(parent: Path, name: str, taken: Collection[str] = ()) -> Path:

@@ -183,12 +183,14 @@ class Jobs:
                 if self._closed or job.state not in UNFINISHED:
                     return
                 self._processes.pop(job.id, None)
-                job.outcome = outcome or {"refusal": _DIED}
-                job.state = "refused" if "refusal" in job.outcome else "done"
+                if outcome is None:  # not stored, since a shutdown may end the worker first
+                    job.outcome, job.state = {"refusal": _DIED}, "refused"
+                    return
                 try:
+                    job.outcome = outcome
+                    self._set(job, "refused" if "refusal" in outcome else "done")
                     if job.folder and (Path(job.folder) / SURVEY_FILE).exists():
                         self._home.remember(Path(job.folder))
-                    self._set(job, job.state)
                 except (OSError, WiltwatchError) as error:  # the page must still hear of it
                     logging.getLogger("wiltwatch").warning("%s", error)
 

@@ -32,7 +32,7 @@ _COMMANDS = (
 _FOR_A_SHELL = re.compile(r"[`:] ?wiltwatch [a-z]|pip install")
 _LEAD = r"(?P<lead>,? as in |\b[Aa]dd |\b[Ll]eave out |\bwith )?"
 _TICKS = ("all_ground", "aircraft_yaw", "no_map", "gcj02", "shapefile")
-_CHINESE_OPTION = r"(?<![\w-])(?P<option>-{2}[a-z][a-z0-9-]*)"
+_CHINESE_OPTION = r" ?(?<![\w-])(?P<option>-{2}[a-z][a-z0-9-]*) ?"
 _KEPT = 0xF0000
 """The first of the private characters that stand in for file names while a message is reworded."""
 

@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wiltwatch.errors import WiltwatchError
 from wiltwatch.sheets.vocabulary import CHINESE
-from wiltwatch.web.app import disks, surveys
-from wiltwatch.web.app.home import SURVEY_FILE, Home
+from wiltwatch.web.app import disks
+from wiltwatch.web.app.home import SURVEY_FILE, Home, key_of
 from wiltwatch.web.app.jobs import AppJob, Jobs, Pace
 from wiltwatch.web.app.orders import LABELS, VIDEO_SUFFIXES, AnyOrder
 from wiltwatch.web.app.refusals import for_page
@@ -29,6 +30,7 @@ from wiltwatch.web.words import all_words
 STATIC = Path(__file__).with_name("static")
 SHARED = Path(__file__).parents[1] / "review/static"
 MAX_BODY_BYTES = 4_000_000
+_remembered = lru_cache(4096)(for_page)  # the page asks for its jobs again and again
 
 
 class _Asked(msgspec.Struct):
@@ -40,7 +42,10 @@ class _Asked(msgspec.Struct):
 
 
 class _Routes:
-    """Each public method is a route, and runs on a worker thread."""
+    """Each public method is a route, and runs on a worker thread.
+
+    Those that read surveys import their work late, so that the page shows before NumPy has loaded.
+    """
 
     def __init__(
         self,
@@ -66,7 +71,9 @@ class _Routes:
         }
 
     def surveys(self, asked: _Asked) -> object:
-        found = sorted(map(surveys.describe, self._home.surveys()), key=lambda s: s["created"])
+        from wiltwatch.web.app.surveys import describe
+
+        found = sorted(map(describe, self._home.surveys()), key=lambda s: s["created"])
         return {
             "surveys": found[::-1],
             "models": self._home.taught_models(),
@@ -74,7 +81,9 @@ class _Routes:
         }
 
     def overview(self, asked: _Asked) -> Response:
-        jpeg = surveys.overview(self._folder(asked.survey))
+        from wiltwatch.web.app.surveys import overview
+
+        jpeg = overview(self._folder(asked.survey))
         return Response(jpeg, 200 if jpeg else 204, media_type="image/jpeg")
 
     def report(self, asked: _Asked) -> Response:
@@ -115,7 +124,7 @@ class _Routes:
         if not (folder / SURVEY_FILE).is_file():
             raise WiltwatchError(f"{folder} holds no survey. Choose a folder with {SURVEY_FILE}.")
         self._home.remember(folder)
-        return surveys.key_of(folder)
+        return key_of(folder)
 
     def review(self, asked: _Asked) -> object:
         """Open a review page afresh, and return what is wrong with its imagery."""
@@ -133,7 +142,7 @@ class _Routes:
 
     def _folder(self, key: str) -> Path:
         for folder in self._home.surveys():
-            if surveys.key_of(folder) == key:
+            if key_of(folder) == key:
                 return folder
         raise WiltwatchError("That survey has been moved. Open it again from the start page.")
 
@@ -202,14 +211,14 @@ def _shown(job: AppJob, pace: Pace) -> dict[str, Any]:
     """Return a job as the page shows it, with each message reworded."""
 
     def worded(message: str) -> dict[str, Any]:
-        return for_page(message, job.order.__struct_fields__, [*job.order.paths(), job.folder])
+        return _remembered(message, job.order.__struct_fields__, paths)
 
-    outcome = dict(job.outcome)
+    outcome, paths = dict(job.outcome), (*job.order.paths(), job.folder)
     outcome["notes"] = [worded(note) for note in outcome.get("notes", ())]
     outcome["problems"] = [[row, worded(f"{p}.")] for row, p in outcome.get("problems", ())]
     if "refusal" in outcome:
         outcome["refusal"] = worded(outcome["refusal"])
-    made = {"key": surveys.key_of(job.folder), "name": Path(job.folder).name}
+    made = {"key": key_of(job.folder), "name": Path(job.folder).name}
     return msgspec.to_builtins(job) | made | {"outcome": outcome, "pace": pace.shown()}
 
 

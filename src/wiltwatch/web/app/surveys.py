@@ -1,20 +1,19 @@
 """What the start page shows of each survey."""
 
-import hashlib
-import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from wiltwatch.core.files import stamp
 from wiltwatch.errors import WiltwatchError
-from wiltwatch.web.app.home import SURVEY_FILE
+from wiltwatch.field.sampling.plots import searched_plots
+from wiltwatch.field.sampling.sample import accuracy
+from wiltwatch.field.sampling.trust import cautions
+from wiltwatch.store.records import OVERVIEW, SURVEY_FILE
+from wiltwatch.store.survey import open_survey
+from wiltwatch.survey.common.imagery_links import imagery_names
+from wiltwatch.web.app.home import key_of
 from wiltwatch.web.app.refusals import for_page
-
-
-def key_of(folder: str | Path) -> str:
-    """Return what stands for a survey in an address."""
-    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
 
 
 def describe(folder: Path) -> dict[str, Any]:
@@ -28,9 +27,6 @@ def describe(folder: Path) -> dict[str, Any]:
 
 def overview(folder: Path) -> bytes | None:
     """Return the stored JPEG of a survey's whole ground."""
-    from wiltwatch.store.records import OVERVIEW
-    from wiltwatch.store.survey import open_survey
-
     with open_survey(folder) as survey:
         picture = survey.picture(OVERVIEW)
     return picture.jpeg if picture else None
@@ -38,13 +34,6 @@ def overview(folder: Path) -> bytes | None:
 
 @lru_cache(1000)
 def _figures(folder: Path, version: object) -> dict[str, Any]:
-    # Imported here, so that the page shows before NumPy and the GIS libraries have loaded.
-    from wiltwatch.field.sampling.plots import searched_plots
-    from wiltwatch.field.sampling.sample import accuracy
-    from wiltwatch.field.sampling.trust import cautions
-    from wiltwatch.store.survey import open_survey
-    from wiltwatch.survey.common.imagery_links import imagery_names
-
     with open_survey(folder) as survey, survey.snapshot():
         trees, settings = survey.trees(), survey.settings
         counts = survey.counts(trees)

@@ -15,7 +15,7 @@ const TABS = {
   areas: ["Compartments", "Count the trees by compartment, in the report and the crew pack."],
 };
 const TEACHING_NEEDS = {
-  setup: "Teaching is a second download. Run wiltwatch-teaching-setup.exe, and then start wiltwatch again.",
+  setup: "Teaching is a second download. Run the file whose name ends in teaching-setup.exe, and then start wiltwatch again.",
   extra: "Teaching is not installed. Ask whoever installed wiltwatch to add its “train” extra, and then start wiltwatch again.",
 };
 
