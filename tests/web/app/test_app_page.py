@@ -1,11 +1,13 @@
 """The forest job, as a person does it on the start page."""
 
+import csv
+
 import numpy as np
 import pytest
 from rasters import CRS, placed, write
 from web.app.person import ask, card, choose, ended
 
-from wiltwatch import open_survey, serve_app
+from wiltwatch import open_survey, serve_app, write_report
 from wiltwatch.api.app import serve
 from wiltwatch.imagery.synthetic.forest import draw_forest
 
@@ -122,3 +124,19 @@ def test_moved_imagery_is_found_again_and_the_review_leads_back(
         page.click("#back")
         expect(page.locator("h2")).to_have_text(survey.name)
     expect(page.locator("#lost")).to_be_visible()
+
+
+def test_edits_in_a_spreadsheet_are_taken_with_one_button(app, survey, visit, expect):
+    write_report(survey)
+    with (survey / "trees.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    rows[1][rows[0].index("review")] = "rejected"
+    with (survey / "trees.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(rows)
+    page = visit(app)
+    page.click(".survey")
+    press(page, "Review")
+    expect(page.get_by_role("alert")).to_contain_text("press “Take the edits”")
+    press(page, "Take the edits")
+    press(page, "Record these results")
+    expect(page.locator("#summary")).to_contain_text("4 trees to visit")

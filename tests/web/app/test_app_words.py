@@ -82,7 +82,7 @@ def test_every_field_of_an_order_has_a_control():
 
 def test_every_phrase_and_refusal_of_the_app_has_its_chinese():
     code = "".join(path.read_text("utf-8") for path in STATIC.glob("*.js"))
-    code = re.sub(r"//.*|startsWith\(.*?\)", "", code)
+    code = re.sub(r"//.*", "", code)
     phrases = set(re.findall(r'"((?:[A-Z][a-z ]|\{\w+\} )[^"\n]*)"', code)) | set(LABELS.values())
     chinese = all_words("app")
     assert len(phrases) > 150 and phrases - chinese.keys() == set()

@@ -81,7 +81,8 @@ def _described(entry: os.DirEntry[str], suffixes: tuple[str, ...]) -> list[dict[
     facts = entry.stat()
     if getattr(facts, "st_file_attributes", 0) & _HIDDEN_ON_WINDOWS:
         return []
-    return [{"name": entry.name, "path": entry.path, "folder": is_folder, "bytes": facts.st_size}]
+    path = str(_extended(Path(entry.path)))
+    return [{"name": entry.name, "path": path, "folder": is_folder, "bytes": facts.st_size}]
 
 
 def _natural(name: str) -> list[int | str]:

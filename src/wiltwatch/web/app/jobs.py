@@ -53,7 +53,8 @@ class Pace:
 
     def __init__(self) -> None:
         self.label, self.done, self.total = "Starting", 0, 0
-        self._first, self._left = (0.0, 0), None
+        self._first = 0.0, 0
+        self._left: float | None = None
 
     def note(self, label: str, done: int, total: int, now: float) -> None:
         """Take one report. The rate counts from a step's first, so resumed work is not in it."""

@@ -10,11 +10,13 @@ from wiltwatch.web.app.orders import LABELS
 from wiltwatch.web.words import all_words, sentences, translate
 
 _FIND_IMAGERY = "Choose it with “Find the imagery”."
+_TAKE_EDITS = r"\1, press “Take the edits”."
 _COMMANDS = (
     (r"(Say where it is now|Add it) with: wiltwatch review .*", _FIND_IMAGERY, "relink"),
     (r"Give it one of its ground first: wiltwatch review .*", _FIND_IMAGERY, "relink"),
     (r", which is asked only if you name it: wiltwatch .*", f". {_FIND_IMAGERY}", "relink"),
-    (r"(To record .*?), run: wiltwatch import .*", r"\1, press “Take the edits”.", "edits"),
+    (r"(To record the edits), run: wiltwatch .*", _TAKE_EDITS, "trees.csv"),
+    (r"(To record the edits as decisions), run: wiltwatch .*", _TAKE_EDITS, "survey.gpkg"),
     (r"Run `wiltwatch review` on it first\.", "Review it first.", ""),
     (r"Search some under Plots in `wiltwatch review`.*", "Search some in the review.", ""),
     (r"run `wiltwatch changes` again", "compare them again", ""),
@@ -28,7 +30,7 @@ _COMMANDS = (
     (r"`watch (-{2}no-map)` does without it", r"To do without it, add \1", ""),
     (r"give -{2}shift or a larger", "give a larger", ""),
 )  # fmt: skip
-"""Advice for the shell, what the page says in its place, and the page's cure, if it has one."""
+"""Advice for the shell, the page's words for it, and any cure: `relink`, or a file to import."""
 _FOR_A_SHELL = re.compile(r"[`:] ?wiltwatch [a-z]|pip install")
 _LEAD = r"(?P<lead>,? as in |\b[Aa]dd |\b[Ll]eave out |\bwith )?"
 _TICKS = ("all_ground", "aircraft_yaw", "no_map", "gcj02", "shapefile")

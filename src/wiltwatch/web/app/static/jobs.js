@@ -42,14 +42,15 @@ export function Refused({ text, survey, children }) {
     const imagery = await pickFor("imagery");
     if (imagery.length) await begin({ kind: "relink", survey, imagery });
   };
-  const takeEdits = () => begin({ kind: "results", survey, file: `${survey}/${text.en.startsWith("The layer") ? "survey.gpkg" : "trees.csv"}` });
   const begin = (order) => start("survey", order);
   const cures = survey ? text.cures : [];
+  const edited = cures.find((cure) => cure !== "relink");
+  const takeEdits = () => begin({ kind: "results", survey, file: `${survey}/${edited}` });
   return html`<div class="refusal" role="alert">
     <p>${text[language]}</p>
     ${(cures.length > 0 || children) && html`<div class="buttons">
       ${cures.includes("relink") && html`<${Button} text="Find the imagery" onClick=${relink} />`}
-      ${cures.includes("edits") && html`<${Button} text="Take the edits" onClick=${takeEdits} />`}
+      ${edited && html`<${Button} text="Take the edits" onClick=${takeEdits} />`}
       ${children}
     </div>`}
   </div>`;

@@ -57,7 +57,7 @@ function Taught({ outcome: { before, after, model, searched } }) {
   if (gain > 0) verdict = say("The taught model makes fewer mistakes there.");
   if (gain < 0) verdict = say("The taught model makes more mistakes there. Keep the first survey, or review more and teach again.");
   return html`<p>${say("On reviewed ground that was left out of teaching, with {count} trees:", { count })}</p>
-    <${Table} head=${["", "Before", "After"]} rows=${[row("Trees found", "found"), row("Trees missed", "missed"), row("False alarms", "alarms")]} />
+    <${Table} head=${["", "Before: the built-in model", "After: the taught model"]} rows=${[row("Trees found", "found"), row("Trees missed", "missed"), row("False alarms", "alarms")]} />
     <p class=${gain < 0 ? "grave" : ""}>${verdict} ${count < FEW_TO_JUDGE && say("So few trees give only a rough idea.")}</p>
     ${!searched && html`<p class="grave">${say("No plot was searched, so trees that both models miss are not counted.")}</p>`}
     <p class="quiet">${say("The new survey keeps your decisions. For later flights, choose the model “{model}”.", { model })}</p>`;
