@@ -6,10 +6,12 @@ import sys
 import threading
 
 import pytest
-from web.app.person import ask
+from video.films import view, write_video
+from web.app.person import ask, do
 from web.surveys import make_survey
 
 from wiltwatch import open_survey, serve_app
+from wiltwatch.imagery.synthetic.forest import draw_forest
 from wiltwatch.web.app import disks
 from wiltwatch.web.app.home import free_folder
 
@@ -86,6 +88,14 @@ def test_a_review_is_stored_and_its_views_are_written(home, survey):
     with open_survey(survey) as opened:
         assert 2 not in opened.trees().ids
     assert len((survey / "trees.csv").read_text("utf-8").splitlines()) == 5
+
+
+def test_a_video_with_no_route_is_counted_where_it_was_to_be_saved(app, tmp_path):
+    frames = [view(draw_forest(768, 4)[0], 384, 384)] * 8
+    video = write_video(tmp_path / "a.avi", frames).rename(tmp_path / "林 1.avi")
+    job = do(app, "survey", imagery=[video], save_in=tmp_path)
+    assert job["state"] == "done" and (tmp_path / "林 1/plants.csv").is_file()
+    assert "counted but not mapped" in job["outcome"]["notes"][-1]["en"]
 
 
 def test_the_command_serves_until_quit_and_a_second_start_finds_it(home):
