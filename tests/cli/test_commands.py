@@ -93,6 +93,7 @@ def test_training_without_the_extra_gives_the_install_command(tmp_path):
 
 
 def test_training_and_scoring_need_no_gis_library(shared_data, tmp_path):
+    pytest.importorskip("torch")
     leaves = str(shared_data / "labelimg-leaves")
     options = ("--steps", "2", "--batch", "2", "--augment", "mosaic=1", "--option", "large=false")
     trained = wiltwatch("train", leaves, "-o", "m", *options, cwd=tmp_path, without=GIS)

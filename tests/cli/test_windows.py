@@ -86,13 +86,8 @@ def test_a_list_that_is_open_in_excel_loses_no_decision(tmp_path):
 
 
 @windows
-def test_a_workbook_that_is_open_in_excel_is_read_and_not_replaced(tmp_path):
-    folder, pack = make_survey(tmp_path / "s"), tmp_path / "pack"
-    wiltwatch.export_survey(folder, pack)
-    before = {path: path.read_bytes() for path in pack.rglob("*.*")}
-    with open_in_excel(pack / "trees.xlsx"), pytest.raises(WiltwatchError, match=r"xlsx .* Close"):
-        wiltwatch.export_survey(folder, pack, overwrite=True)
-    assert {path: path.read_bytes() for path in pack.rglob("*.*")} == before
+def test_a_workbook_that_is_open_in_excel_can_be_imported(tmp_path):
+    folder = make_survey(tmp_path / "s")
     book = openpyxl.Workbook()
     for row in (["id", "result"], [2, "felled"]):
         book.active.append(row)

@@ -107,10 +107,11 @@ def test_changed_work_is_not_resumed(tmp_path, looked, change):
     path, model = job_of("chips", tmp_path)
     options = {"model": model}
     stop_after(3, "Surveying", path, tmp_path / "out", **options)
-    if change == "pixels":  # of the same size and date
+    if change == "pixels":
         before = path.stat()
         path.write_bytes(path.read_bytes())
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if os.name != "nt":  # where Python gives no time of change, the date alone tells
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     elif change == "side file":
         Path(f"{path}.aux.xml").write_text("<PAMDataset/>")
     elif change == "model":
