@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 from folders import fill_base, fill_teaching
-from tools import PARTS, ROOT, run
+from tools import PARTS, PYTHON, ROOT, run
 
 from wiltwatch import __version__
 
@@ -45,6 +45,7 @@ def write_installer(folder: Path, target: Path, quick: bool) -> None:
         "ICON": folder.parent / "base/wiltwatch.ico",
         "COMPRESS": "off" if quick else "auto",
     }
+    defines["PYTHON"] = f"python{PYTHON.replace('.', '')}"
     options = [f"-D{name}={value}" for name, value in defines.items()]
     run("makensis", "-V2", "-WX", "-INPUTCHARSET", "UTF8", *options, PARTS / f"{folder.name}.nsi")
 

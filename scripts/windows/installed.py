@@ -41,7 +41,6 @@ class User:
         with start_page(self.wine, self.menu / "wiltwatch.lnk") as page:
             follow_guide(page, self.wine)
             expect(open_teaching(page)).to_contain_text("second download")
-            self._uninstall(status=2)  # not while it runs
 
     def teaching(self) -> None:
         """Add teaching, and train a little on what was reviewed. Then start it in the app."""
@@ -63,6 +62,7 @@ class User:
             expect(page.locator(".job[data-kind=teach]")).to_contain_text("Training")
             page.get_by_text("Cancel", exact=True).click()
             expect(page.locator(".job[data-kind=teach]")).to_contain_text("Cancelled")
+            self._uninstall(status=2)  # not while it runs
 
     def uninstall(self) -> None:
         """Uninstall, which leaves the surveys and nothing else."""

@@ -1,4 +1,4 @@
-; What both installers share. build.py defines FOLDER, REMOVAL, TARGET, VERSION, ICON and COMPRESS.
+; What both installers share. build.py defines the names that are not defined here.
 
 Unicode true
 Target amd64-unicode
@@ -25,9 +25,9 @@ BrandingText "wiltwatch ${VERSION}"
 
 ; Windows lets nobody write to a DLL that is in use.
 !macro RequireClosed
-  ${DoWhile} ${FileExists} "$INSTDIR\python\vcruntime140.dll"
+  ${DoWhile} ${FileExists} "$INSTDIR\python\${PYTHON}.dll"
     ClearErrors
-    FileOpen $0 "$INSTDIR\python\vcruntime140.dll" a
+    FileOpen $0 "$INSTDIR\python\${PYTHON}.dll" a
     ${IfNot} ${Errors}
       FileClose $0
       ${Break}
