@@ -23,7 +23,7 @@ def prepare_console() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform == "win32":
         signal.signal(signal.SIGBREAK, signal.default_int_handler)
-        _unwind_on_close()
+    _unwind_on_close()
 
 
 @cache  # which also keeps the handler alive
@@ -33,7 +33,8 @@ def _unwind_on_close() -> object:
     Windows calls the handler on a thread of its own. It ends the process when the handler returns,
     or after 5 seconds, so the handler waits while the main thread unwinds and exits.
     """
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        return None
     import ctypes
 
     @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_ulong)
