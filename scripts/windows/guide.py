@@ -12,7 +12,7 @@ from wine import Wine
 
 from wiltwatch.web.app.home import DEFAULT_FOLDER
 
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 600
 
 
 @contextmanager
