@@ -54,6 +54,7 @@ def test_a_new_kind_is_trained_scored_and_run_by_its_own_parts(tmp_path, monkeyp
     network = replace(ARCHITECTURES["slim-squeezenet"], name="grader", task="grade")
     monkeypatch.setitem(KINDS, "grade", kind)
     monkeypatch.setitem(ARCHITECTURES, "grader", network)
+    monkeypatch.setattr("wiltwatch.training.plan.FEWEST_VAL_LABELS", 2)
     noise, data = np.random.default_rng(0), tmp_path / "data"
     for split in ("train", "val"):
         for name, colour in (("mild", LEAF), ("severe", SICK)):

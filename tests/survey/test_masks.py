@@ -214,7 +214,7 @@ def test_the_users_outlines_keep_their_ids_into_the_crew_pack(home, tmp_path):
     assert listed(out) == {3: pytest.approx(np.pi * 14**2 / 900, abs=0.02)}
     pack = export_survey(out, tmp_path / "pack", geojson=True).folder
     book = openpyxl.load_workbook(pack / "trees.xlsx")
-    assert [cell.value for cell in book.worksheets[0][2]][-2:] == [listed(out)[3], "=A-003"]
+    assert [cell.value for cell in book.worksheets[0][2]][-3:-1] == [listed(out)[3], "=A-003"]
     share = f"{listed(out)[3]:.0%}"
     assert share in (pack / "sheets.html").read_text()
     assert share in zipfile.ZipFile(pack / "trees.kmz").read("doc.kml").decode()
@@ -266,7 +266,7 @@ def test_changes_follow_each_crown_and_keep_the_columns(home, tmp_path, given):
     ] == [
         ("gone", "healthy"),
         ("progressed", "diseased"),
-        ("unchanged", "healthy"),
+        ("missed", "healthy"),  # it tested positive, so it stays in the pack
         ("unchanged", "diseased"),
     ]
     (new,) = (row for row in rows.values() if row["change"] == "new")
@@ -324,7 +324,7 @@ def test_a_detector_takes_its_bands_at_full_depth(tmp_path):
     spectra = BandScaling(
         dict.fromkeys(card.bands, (200, 1400, 3600)), 4095, dict.fromkeys(card.bands, (0, 4080))
     )
-    msgspec.structs.replace(card, spectra=spectra).write(folder)
+    msgspec.structs.replace(card, spectra=spectra, crowns=False, checks_ground=False).write(folder)
     deep = draw_forest(448, 4)[0][..., [0, 2, 1, 0]].astype(np.uint16) * 16
     path = write(tmp_path / "a.tif", deep, names=("nir", "blue", "green", "red"))
     assert run_survey(path, tmp_path / "out", model=folder).trees == 4
@@ -346,7 +346,7 @@ def test_no_file_of_the_users_is_replaced_and_no_stale_raster_stays(home, tmp_pa
     [
         ("id,lon,lat\n1,10,50", {}, "km away"),
         ("id,lon,lat\n1,114.1,30.5\n2,,", {}, "row 3"),
-        ("id,lon,lat\n1,30.5,114.1", {}, "Swap"),
+        ("id,lon,lat\n1,30.5,114.1", {}, "swapped"),
         ("id,x,y\n1,512001,3379999", {}, "--crowns-crs"),
         ("id,x,y\n1,512001,3379999", {"crs": CRS, "width": "size"}, "no field 'size'"),
         ("id,x,y\n1,512001,3379999", {"crs": CRS, "share": 10}, "from 0 to 1"),

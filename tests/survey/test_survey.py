@@ -103,6 +103,7 @@ def test_thousands_of_touching_trees_are_each_counted_once(tmp_path, monkeypatch
     monkeypatch.setattr(orthomosaic, "open_engine", lambda *_: BlobEngine())
     board = np.indices((50, 50)).sum(axis=0) % 2 * 20 + 200
     pixels = np.dstack([board.repeat(14, 0).repeat(14, 1).astype(np.uint8)] * 3)
+    pixels[..., 1] = np.random.default_rng(0).integers(100, 200, (700, 700))  # not a flat fill
     with open_mosaic([write(tmp_path / "a.tif", pixels, placed(0.2))], 0.2) as mosaic:
         found = detect(mosaic, tmp_path, Tiling(core, core, 48))
     assert len(found.detections) == 2500

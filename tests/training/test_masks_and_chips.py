@@ -116,8 +116,8 @@ def test_a_classifier_is_trained_by_a_comparison(chips, tmp_path):
     assert (model.card.chip, model.card.healthy) == (32, ["healthy forest"])
     assert model.card.look_alikes == ["field", "healthy forest"]
     found = predict_images(chips / "val", model=model.folder)
-    assert len(found) == 12 and all(one.class_name == one.image.parent.name for one in found)
-    assert evaluate_model(model.folder, chips, tmp_path / "scores").confusion[0] == [4, 0, 0]
+    assert len(found) == 21 and all(one.class_name == one.image.parent.name for one in found)
+    assert evaluate_model(model.folder, chips, tmp_path / "scores").confusion[0] == [7, 0, 0]
 
 
 def test_two_processes_train_one_model(chips, tmp_path):

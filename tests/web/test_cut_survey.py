@@ -197,5 +197,5 @@ def test_other_bands_are_kept_and_not_passed_off_as_rgb(tmp_path, sources, kept)
 
 def test_a_survey_of_photos_asks_for_a_mosaic(tmp_path):
     review(folder := make_survey(tmp_path / "out", imagery=[]), Judge(1, "accepted"))
-    with pytest.raises(WiltwatchError, match="Give it a mosaic"):
+    with pytest.raises(WiltwatchError, match="has no mosaic"):
         cut_survey(folder, tmp_path / "d")

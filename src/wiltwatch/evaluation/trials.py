@@ -66,7 +66,9 @@ class Scored(ABC):
             return np.empty((0, 3))
         try:
             lines = csv.DictReader(read_text(path).splitlines())
-            rows = [[float(line[k]) for k in ("step", "loss", self.kind.metric)] for line in lines]
+            keys = ("step", "loss", self.kind.metric)
+            scored = self.kind.metric in (lines.fieldnames or keys)  # not if val was too small
+            rows = [[float(line[key]) for key in keys] for line in lines if scored]
         except (KeyError, TypeError, ValueError, csv.Error) as error:
             raise WiltwatchError(f"{path} is damaged ({error}). Restore or remove it.") from error
         epochs = self.training["batch"] / self.training["pictures"]

@@ -18,13 +18,13 @@ MISSED = np.array([WEST + 47.0, NORTH - 33.0])
 
 @pytest.fixture
 def flight(tmp_path):
-    """One red crown that the model finds, and a blue one that it does not, on rolling ground."""
+    """One red crown that the model finds, and a bright green one that it does not, on rolling ground."""
     pixels = draw_forest(1500, 0, seed=1)[0]
     drawn, (box,) = draw_forest(300, 1)
     left, top, right, bottom = box.round().astype(int)
     pixels[720 : 720 + bottom - top, 680 : 680 + right - left] = drawn[top:bottom, left:right]
     rows, columns = np.mgrid[:1500, :1500]
-    pixels[np.hypot(columns - 820, rows - 680) < 22] = (40, 60, 200)
+    pixels[np.hypot(columns - 820, rows - 680) < 22] = (60, 220, 60)
     world = sim.World(pixels, WEST - 35, NORTH + 35, 0.1, "EPSG:32650", sim.rolling)
     photos = sim.fly(tmp_path / "DCIM", world, LENS, SHOTS)
     return run_survey(photos, tmp_path / "survey").folder, world

@@ -70,8 +70,9 @@ def unjudged_regions(card: Card, pixels: np.ndarray) -> np.ndarray:
     verdicts = judge_ground(card, pixels)
     _, regions, stats, _ = cv2.connectedComponentsWithStats((verdicts > CellKind.JUDGED).view("u1"))
     least = SMALLEST_REGION / (CELL * _metres(card)) ** 2
-    large = stats[:, cv2.CC_STAT_AREA] >= min(least, SMALLEST_SHARE * np.count_nonzero(verdicts))
-    return large[regions] & (regions > 0)
+    least = min(least, SMALLEST_SHARE * int(np.count_nonzero(verdicts)))
+    large = np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= least) + 1
+    return np.isin(regions, large)
 
 
 def count_verdicts(verdicts: np.ndarray) -> np.ndarray:
