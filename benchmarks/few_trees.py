@@ -80,7 +80,9 @@ def main():
             print(f"With {TREES} trees: AP {after[-1]:.1f}, in {seconds:.0f} s", flush=True)
         if args.steps:
             scale = first.card.picture_scale(1, 1, args.resolution)
-            settings = replace(settings, steps=args.steps, scale=scale, rate=0.001, batch=12)
+            settings = replace(
+                settings, steps=args.steps, scale=scale, rate=0.001, batch=12, crop=176
+            )
             best = score(
                 wiltwatch.train_model(written("all", train=train), work / "best", settings)
             )

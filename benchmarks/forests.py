@@ -9,6 +9,7 @@ centre in a true box, one to one. Every picture is scored, also where a survey w
 
 import argparse
 import json
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -32,6 +33,7 @@ FORESTS = {
 """Each source's metres a pixel, and whether the bundled model was trained on it."""
 TOWNS = {"val": ("claremont",), "test": ("riverside", "santa_monica")}
 """The towns that `scripts/train_bundled.py` leaves out."""
+FIELDS = "geotiff-forms/pix4d_alpha_nodata.tif"
 AUTUMN = (9, 10)
 """The places, in order of name, of the autumn photos that the ground model did not train on."""
 CROWN_PIXELS = (32, 45)
@@ -141,6 +143,10 @@ def main():
         path for path in (ground / "town").iterdir() if path.name.startswith(TOWNS[args.split])
     ]
     rows.append({"Source": "towns", "Trained on": "other towns", **score_ground(model, towns, 0.6)})
+    with tempfile.TemporaryDirectory() as scratch:
+        survey = wiltwatch.run_survey(DATA / FIELDS, Path(scratch, "survey"), model=model)
+    alarms = f"{survey.trees / survey.hectares:.2f} on {survey.hectares:.0f} ha"
+    rows.append({"Source": "rice fields", "Trained on": "no", "False alarms a hectare": alarms})
     autumn = [sorted((ground / "autumn").iterdir())[place] for place in AUTUMN]
     unjudged = score_ground(model, autumn, 0.2)["Not judged"]
     rows.append({"Source": "autumn", "Trained on": "other photos of it", "Not judged": unjudged})

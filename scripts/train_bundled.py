@@ -42,7 +42,11 @@ THIRD_SHARES = shares_with(
     tile=0.36, drone=0.18, aerial=0.06, national=0.06, shaded=0.05, mountain=0.07, ground=0.16,
     snags=0.07, gaps=0.12,
 )  # fmt: skip
-DISCOLOURED_THRESHOLD = 0.2
+FOURTH_SHARES = shares_with(
+    tile=0.12, drone=0.3, aerial=0.06, national=0.04, shaded=0.06, ground=0.14, fields=0.13
+)
+DISCOLOURED_THRESHOLD = 0.15
+"""Chosen on the val splits of benchmarks/forests.py, and not on one source."""
 GROUND_THRESHOLD = 0.6
 
 log = logging.getLogger(__name__)
@@ -94,10 +98,13 @@ class Recipes:
         second = self._scenes(2, first, SECOND_SHARES, steps=8000, rate=0.001)
         both = average([first, second], self.work / "scenes-1-2")
         third = self._scenes(3, both, THIRD_SHARES, steps=4500, rate=0.0005)
-        start, tiles = third, self.data / "discoloured-trees"
+        # The first stage is best in open stands, and the third in closed forest and coarse pixels.
+        both = average([first, third], self.work / "scenes-1-3")
+        trained = self._scenes(4, both, FOURTH_SHARES, steps=1500, rate=0.00015)
         self._bundle(
-            start, "discoloured", tiles, DISCOLOURED_THRESHOLD, credit=cards.DISCOLOURED_CREDIT,
-            notes=cards.DISCOLOURED_NOTES, crowns=True, checks_ground=True,
+            trained, "discoloured", self.data / "discoloured-trees", DISCOLOURED_THRESHOLD,
+            credit=cards.DISCOLOURED_CREDIT, notes=cards.DISCOLOURED_NOTES, crowns=True,
+            checks_ground=True,
         )  # fmt: skip
 
     def ground(self) -> None:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from bundled.camera import photograph, photograph_from_far, shade
+from bundled.fields import draw_fields
 from bundled.painting import (
     DEAD_COLOURS,
     FOLIAGE_COLOURS,
@@ -184,6 +185,21 @@ class SceneMaker:
         for _ in range(rng.integers(3)):
             scene.add_log()
         self._add_crowns(scene, drone=0.25, shadow=rng.random() < 0.6, most=3)
+        return scene
+
+    def fields(self, rng: np.random.Generator, side: int) -> Scene:
+        """Small fields between banks of grass, which can pass for very wide crowns."""
+        scene = Scene(rng, draw_fields(rng, self._soil(rng, side)))
+        if rng.random() < 0.3:  # at the edge of a forest
+            forest = Scene.cut(rng, pick(rng, self.sources.huoditang), side, 1)
+            wooded = (noise(rng, side, side, 120) + 0.15 * noise(rng, side, side, 12)) * 8
+            if not len(forest.dead):
+                scene.blend(forest.pixels, wooded.clip(0, 1), 0, 0)
+        for _ in range(rng.integers(3) * (rng.random() < 0.4)):
+            scene.add_block()
+        if rng.random() < 0.2:
+            self._add_crowns(scene, drone=0.2, shadow=True, most=2)
+        scene.coarseness = pick(rng, (1, 1, rng.uniform(1.2, 2.3)))
         return scene
 
     def tile(self, rng: np.random.Generator, side: int) -> Scene:
