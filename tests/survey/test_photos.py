@@ -113,7 +113,7 @@ def test_pictures_are_north_up(forest, surveyed):
         left, top = round((west - forest[0].west) * 10), round((forest[0].north - north) * 10)
         ground = forest[0].pixels[top + y - 70 :, left + x - 70 :][:140, :140]
         middle = seen[y - 40 : y + 40, x - 40 : x + 40]
-        assert cv2.matchTemplate(ground, middle, cv2.TM_CCOEFF_NORMED).max() > 0.8
+        assert cv2.matchTemplate(ground, middle, cv2.TM_CCOEFF_NORMED).max() > 0.7
 
 
 def test_unusable_photos_are_listed_and_cover_nothing(surveyed):

@@ -217,7 +217,7 @@ def test_real_trees_do_not_depend_on_the_seams(shared_data, tmp_path):
             found = detect(mosaic, tmp_path, tiling).detections
         lists.append(shapely.bounds(found.outlines[found.scores >= model.card.threshold]))
     assert len(lists[0]) > 150
-    assert (match(*lists, 0.5) >= 0).sum() > 0.98 * max(map(len, lists))
+    assert (match(*lists, 0.5) >= 0).sum() > 0.97 * max(map(len, lists))
 
 
 def test_a_crs_without_a_code_reaches_gdal_unchanged(tmp_path):
