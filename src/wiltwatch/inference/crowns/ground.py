@@ -107,6 +107,9 @@ def picture_refusal(name: object, pixels: np.ndarray) -> str | None:
     """Return why one picture, at the network's scale, cannot be used, if it cannot."""
     if min(pixels.shape[:2]) < SMALLEST_PICTURE:
         return None
+    red, green, blue = cells_of(pixels).transpose(2, 0, 1)
+    if np.mean((green > red) & (green > blue)) > 0.5:  # the quick answer for most forest
+        return None
     return refusal(name, count_verdicts(_by_colour(pixels, None)[0]))
 
 
