@@ -18,7 +18,7 @@ MISSED = np.array([WEST + 47.0, NORTH - 33.0])
 
 @pytest.fixture
 def flight(tmp_path):
-    """One red crown that the model finds, and a bright green one that it does not, on rolling ground."""
+    """One red crown that the model finds, and a bright green one that it does not."""
     pixels = draw_forest(1500, 0, seed=1)[0]
     drawn, (box,) = draw_forest(300, 1)
     left, top, right, bottom = box.round().astype(int)
