@@ -30,6 +30,7 @@ export out -o pack --shapefile --geojson --grid EPSG:3857
 import out pack/trees.gpx --result found
 changes demo out -o changes
 review out --no-browser
+app --folder surveys --no-browser
 models
 predict forests/images/test -o boxes.csv
 evaluate discoloured forests -o scores
@@ -55,13 +56,21 @@ train chips -o classifier --steps 1 --batch 2 --device cpu
 """.strip().splitlines()
 
 RUN_ALL = """
-import json, os, sys, types
+import contextlib, json, os, sys, types
+from wiltwatch.api.app import serve
 from wiltwatch.cli import main, review
 from wiltwatch.evaluation import trials
 
 def stop(_):
     raise KeyboardInterrupt
 
+@contextlib.contextmanager
+def serve_and_quit(*arguments, serve_app=serve.serve_app, **options):
+    with serve_app(*arguments, **options) as address:
+        options["stop"].set()
+        yield address
+
+serve.serve_app = serve_and_quit
 review.time, trials.TIMED_SECONDS, errors = types.SimpleNamespace(sleep=stop), 0, {}
 for number, command in enumerate(sys.argv[1:]):
     os.access(f"command-{number}", os.F_OK)
@@ -143,5 +152,5 @@ def test_no_command_opens_a_connection(tmp_path):
             assert sent and all(f"htons({port})" in line for line in sent)
         else:
             assert not sent, command
-        if command.startswith("review"):
+        if command.startswith(("review", "app")):
             assert addressed and all('"127.0.0.1"' in line for line in addressed)

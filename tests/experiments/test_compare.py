@@ -35,7 +35,9 @@ def forests(tmp_path_factory):
 def trained(forests, tmp_path_factory):
     pytest.importorskip("torch")
     home = tmp_path_factory.mktemp("trained")
-    return home, compare_models(forests, home, GRID, SHORT)
+    with pytest.MonkeyPatch.context() as patch:  # these folds are too small to be scored
+        patch.setattr("wiltwatch.training.plan.FEWEST_VAL_LABELS", 1)
+        return home, compare_models(forests, home, GRID, SHORT)
 
 
 def test_folds_are_trained_and_summarised(trained):

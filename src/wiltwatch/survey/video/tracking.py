@@ -192,7 +192,11 @@ class Tracker:
         """Count the tracks with enough looks. With `settle`, a few less are enough."""
         ready = []
         for track in tracks:
-            if len(track.recent) == LOOKS or (settle and not track.doubtful):
+            # However low the threshold is, one sighting in a full run of looks is a glimpse.
+            whole = len(track.recent) == LOOKS
+            if whole and track.sightings == 1:
+                continue
+            if whole or (settle and not track.doubtful):
                 mean = sum(track.recent) / max(len(track.recent), min(2, self._linked))
                 track.score = max(track.score, round(mean, 4))
                 if not track.id and track.score >= self._threshold:
