@@ -61,5 +61,11 @@ def shares_matched(found, true, min_iou):
     return hits / max(len(found), 1), hits / len(true)
 
 
+def accuracy_cells(found, true):
+    """Return precision, recall and F1 at IoU 0.5, in per cent, as three cells of a table."""
+    p, r = (100 * share for share in shares_matched(found, true, 0.5))
+    return f"{p:.1f} | {r:.1f} | {2 * p * r / (p + r):.1f}"
+
+
 def _boxes(polygons, crs):
     return shapely.bounds(shapely.transform(polygons, lambda xy: reproject(xy, crs, MOSAIC_CRS)))

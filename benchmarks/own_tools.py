@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import shapely
-from measure import SHARED, mosaic, run, shares_matched, survey_boxes, true_boxes
+from measure import SHARED, accuracy_cells, mosaic, run, survey_boxes, true_boxes
 from scipy.ndimage import binary_erosion
 from survey import peer
 
@@ -89,10 +89,9 @@ def against_sahi(args):
         rows = {"wiltwatch": (ours, peak, survey_boxes(out))}
         rows["SAHI"] = peer(args, path, f"yolov8n-{size}_openvino_model", size, args.repeats)
         for name, (seconds, peak, boxes) in rows.items():
-            p, r = (100 * share for share in shares_matched(boxes, truth, 0.5))
             print(
                 f"| {name}, YOLOv8n-{size} | {seconds:.2f} | {seconds / ours:.2f}x | {peak:.0f} | "
-                f"{p:.1f} | {r:.1f} | {2 * p * r / (p + r):.1f} |"
+                f"{accuracy_cells(boxes, truth)} |"
             )
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from measure import SHARED, mosaic, run, shares_matched, survey_boxes, true_boxes
+from measure import SHARED, accuracy_cells, mosaic, run, survey_boxes, true_boxes
 
 from wiltwatch.geo.affine import apply
 
@@ -54,10 +54,9 @@ def against_peers(args):
     print(f"| {size}, {len(truth)} trees | Seconds | Against ours | MB | P | R | F1 |")
     print("|---" * 7 + "|")
     for name, (seconds, peak, boxes) in rows.items():
-        p, r = (100 * share for share in shares_matched(boxes, truth, 0.5))
         print(
-            f"| {name} | {seconds:.2f} | {seconds / ours:.1f}x | {peak:.0f} | {p:.1f} | {r:.1f} | "
-            f"{2 * p * r / (p + r):.1f} |"
+            f"| {name} | {seconds:.2f} | {seconds / ours:.1f}x | {peak:.0f} | "
+            f"{accuracy_cells(boxes, truth)} |"
         )
 
 

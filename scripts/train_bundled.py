@@ -14,14 +14,13 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from bundled import cards
 from bundled.base_tiles import build_tiles
-from bundled.scene_training import average, train_on_scenes
+from bundled.scene_training import train_on_scenes
 from bundled.scenes import SceneMaker, shares_with
 from bundled.seasons import write_tiles
 from bundled.sources import Sources
-from safetensors.torch import load_file
+from bundled.weights import average, halved
 
 from wiltwatch import TrainSettings, train_model
 from wiltwatch.core.files import staged_folder
@@ -29,7 +28,6 @@ from wiltwatch.datasets.formats.read import read_dataset
 from wiltwatch.evaluation.evaluate import score_split
 from wiltwatch.inference.card import BUNDLED, CARD, ONNX, WEIGHTS, load_model
 from wiltwatch.networks.catalogue import DEFAULT_BACKBONE, RESNET
-from wiltwatch.training.export import write_model
 from wiltwatch.training.settings import Augmentation
 
 MODELS = ("ground", "discoloured", "larch", "landcover")
@@ -180,18 +178,6 @@ class Recipes:
         msgspec.structs.replace(model.card, threshold=threshold, scores=scores).write(folder)
         for file in (ONNX, WEIGHTS):
             shutil.copyfile(model.file(file), folder / file)
-
-
-def halved(trained: Path, folder: Path) -> Path:
-    """Copy a model with its kernels in 16 bits, which halves the download."""
-    if not (folder / CARD).exists():
-        model = load_model(trained)
-        weights = load_file(model.file(WEIGHTS))
-        weights |= {name: tensor.half() for name, tensor in weights.items() if tensor.ndim == 4}
-        example = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
-        with staged_folder(folder) as staged:
-            write_model(staged, model.card, weights, example)
-    return folder
 
 
 if __name__ == "__main__":

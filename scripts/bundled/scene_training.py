@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
 from bundled.painting import Scene
 from bundled.scenes import SceneMaker, photograph_scene
@@ -18,7 +17,7 @@ from wiltwatch.core.files import staged_folder
 from wiltwatch.core.progress import Progress
 from wiltwatch.datasets.records import Dataset
 from wiltwatch.geo.boxes import areas
-from wiltwatch.inference.card import CARD, WEIGHTS, Model, load_model
+from wiltwatch.inference.card import Model
 from wiltwatch.inference.engine import open_engine
 from wiltwatch.inference.engines.pytorch import load_network
 from wiltwatch.inference.tiling import detect_picture
@@ -131,18 +130,3 @@ def train_on_scenes(
     with staged_folder(folder) as staged:
         write_model(staged, card, plain_tensors(state.average.state_dict()), task.val[0].numpy())
     shutil.rmtree(checkpoint.parent)
-
-
-def average(stages: list[Path], folder: Path) -> Path:
-    """Write a model with the mean of some stages' weights, which does better on other forests."""
-    if not (folder / CARD).exists():
-        models = [load_model(stage) for stage in stages]
-        every = [load_file(model.file(WEIGHTS)) for model in models]
-        weights = {
-            name: sum(own[name] for own in every) / len(every) if last.is_floating_point() else last
-            for name, last in every[-1].items()
-        }
-        example = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
-        with staged_folder(folder) as staged:
-            write_model(staged, models[-1].card, weights, example)
-    return folder

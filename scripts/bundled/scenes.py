@@ -86,6 +86,7 @@ class SceneMaker:
         )
         self._drone_chances = counts[site] ** -0.5 / (counts[site] ** -0.5).sum()
         self._sites = [site for site, (alive, _) in sources.sites.items() if len(alive) >= 8]
+        self._in_leaf = [picture for picture in sources.plots if picture.site != "SJER"]
         self._savanna = [picture for picture in sources.plots if picture.site == "SJER"]
 
     def compose(self, rng: np.random.Generator, side: int) -> Scene:
@@ -100,18 +101,14 @@ class SceneMaker:
         sources, kind = self.sources, rng.random()
         pictures = sources.huoditang if kind < 0.45 else sources.discoloured
         if kind > 0.85:
-            pictures = [picture for picture in sources.plots if picture.site != "SJER"]
+            pictures = self._in_leaf
         # Shrunk, the large frames of `huoditang` look like a young stand of small conifers.
         least = 0.38 if pictures is sources.huoditang else 0.65
         zoom = log_uniform(rng, least, 3.4 * least)
         scene = Scene.cut(rng, pick(rng, pictures), side, zoom, near=0.3)
         if rng.random() < 0.4:
             self._add_distractors(scene)
-        for _ in range(rng.integers(3)):
-            crown, colour = self._dead_crown(rng, drone=0.3)
-            at, width = rng.uniform(0, side, 2), log_uniform(rng, 20, 70)
-            if scene.is_free(at, width):
-                scene.paste(crown, at, width, True, colour)
+        self._add_wide_crowns(scene, drone=0.3, widths=(20, 70))
         scene.coarseness = pick(rng, (2.5, 3, 3, rng.uniform(2.5, 3.6)))
         return scene
 
@@ -121,8 +118,7 @@ class SceneMaker:
         if kind < 0.3:
             scene = self._living_quilt(rng, side, sources.sites[pick(rng, self._sites)][0])[0]
         elif kind < 0.45:
-            plots = [picture for picture in sources.plots if picture.site != "SJER"]
-            scene = Scene.cut(rng, pick(rng, plots), side, log_uniform(rng, 1, 1.7))
+            scene = Scene.cut(rng, pick(rng, self._in_leaf), side, log_uniform(rng, 1, 1.7))
         elif kind < 0.52:
             scene = Scene.cut(rng, pick(rng, sources.town), side, 1, near=0.5)
         else:
@@ -130,11 +126,7 @@ class SceneMaker:
             scene = Scene.cut(rng, picture, side, log_uniform(rng, 0.7, 2.4), near=0.25)
         if rng.random() < 0.35:
             self._add_distractors(scene)
-        for _ in range(rng.integers(3)):
-            crown, colour = self._dead_crown(rng, drone=0.4)
-            at, width = rng.uniform(0, side, 2), log_uniform(rng, 22, 80)
-            if scene.is_free(at, width):
-                scene.paste(crown, at, width, True, colour)
+        self._add_wide_crowns(scene, drone=0.4, widths=(22, 80))
         return scene
 
     def shaded(self, rng: np.random.Generator, side: int) -> Scene:
@@ -177,8 +169,9 @@ class SceneMaker:
         if rng.random() < 0.5:
             scene = self._living_quilt(rng, side, sources.sites[pick(rng, self._sites)][0])[0]
         else:
-            plots = [picture for picture in sources.plots if picture.site != "SJER"]
-            scene = Scene.cut(rng, pick(rng, plots), side, side / 200 * log_uniform(rng, 1, 1.5))
+            scene = Scene.cut(
+                rng, pick(rng, self._in_leaf), side, side / 200 * log_uniform(rng, 1, 1.5)
+            )
         soil = self._soil(rng, 96)
         for _ in range(rng.integers(5, 16)):
             scene.add_gap(soil)
@@ -390,6 +383,15 @@ class SceneMaker:
             at, width = rng.uniform(0, side, 2), max(width, SMALLEST)
             if scene.is_free(at, width):
                 scene.paste(crown, at, width, True, colour, rng.random() < 0.35, shadow)
+
+    def _add_wide_crowns(self, scene: Scene, drone: float, widths: tuple[int, int]) -> None:
+        """Paste up to two dead crowns that are wide enough to show in coarse pixels."""
+        rng = scene.rng
+        for _ in range(rng.integers(3)):
+            crown, colour = self._dead_crown(rng, drone)
+            at, width = rng.uniform(0, scene.side, 2), log_uniform(rng, *widths)
+            if scene.is_free(at, width):
+                scene.paste(crown, at, width, True, colour)
 
     def _add_group(self, scene: Scene, drone: float, shadow: bool) -> None:
         """Paste up to 64 touching crowns."""

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from wiltwatch.geo.boxes import Detections, Window, areas, centres, first_come, iou, shared_area
+from wiltwatch.geo.boxes import Detections, Window, areas, centres, first_come, iou, share_inside
 from wiltwatch.imagery.video.frames import Frame, shrink
 from wiltwatch.inference.decode import MIN_SCORE, SAME_PLANT_IOU
 from wiltwatch.survey.video.motion import Step, carry
@@ -218,7 +218,7 @@ class Tracker:
         boxes = _boxes(others)
         if (iou(track.box, boxes) > SAME_PLANT_IOU).any():
             return True
-        inside = shared_area(track.box, boxes) / np.minimum(areas(boxes), areas(track.box))
+        inside = share_inside(track.box, boxes)
         for row in np.flatnonzero(inside > SAME_INSIDE):
             pairs = zip(reversed(track.recent), reversed(others[row].recent), strict=False)
             if np.mean([min(pair) for pair in pairs]) < TOGETHER * self._threshold:
